@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.batch.types import PartialItemFailureRespon
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from nodetender.aws.clients import Aws
-from nodetender.consume import Consumer
+from nodetender.consumer.run import Consumer
 from nodetender_functions.wiring import wire
 
 consumer = Consumer(*wire(Aws()))

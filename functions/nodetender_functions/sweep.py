@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from nodetender.aws.clients import Aws
-from nodetender.sweep import sweep
+from nodetender.sweep.run import sweep
 from nodetender.telemetry import Telemetry
 from nodetender_functions.wiring import wire
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nodetender.aws.clients import Aws
 from nodetender.deployment import SETTINGS_FILE, Deployment
-from nodetender.fleet import Fleet
+from nodetender.locate.fleet import Fleet
 from nodetender.settings import Settings
 
 

@@ -6,9 +6,9 @@ import re
 import sys
 from pathlib import Path
 
-from nodetender import settings_file
 from nodetender.errors import SettingsError
 from nodetender.settings import Settings
+from nodetender.settings import file as settings_file
 from nodetender_cdk import programs
 
 STACK = "nodetender"

@@ -10,8 +10,8 @@ from constructs import Construct
 
 from nodetender.errors import SettingsError
 from nodetender.kube import rbac
-from nodetender.settings import Cluster, Settings, Way
-from nodetender.settings_file import validate
+from nodetender.settings import AuthMethod, Cluster, Settings
+from nodetender.settings.file import validate
 
 ClusterLike: TypeAlias = str | aws_eks.ICluster | aws_eks_v2.ICluster
 ClustersLike: TypeAlias = Sequence[ClusterLike] | Mapping[str, ClusterLike]
@@ -55,7 +55,7 @@ class Clusters(Construct):
         """Puts the roles in their groups. CloudFormation can only in the stack's own account and Region."""
         region = Stack.of(self).region
         for cluster in self.settings.clusters:
-            if cluster.way is not Way.EKS or cluster.role_arn:
+            if cluster.auth_method is not AuthMethod.EKS or cluster.role_arn:
                 continue
             if cluster.region and not Token.is_unresolved(region) and cluster.region != region:
                 continue

@@ -11,7 +11,7 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 
 from nodetender.deployment import NOTIFICATION_SOURCE
-from nodetender.settings import Settings, Way
+from nodetender.settings import AuthMethod, Settings
 from nodetender_cdk.clusters import Clusters
 from nodetender_cdk.queues import Queues
 
@@ -96,7 +96,7 @@ def _reach(role: iam.Role, clusters: Clusters) -> None:
             service="eks", region=cluster.region, resource=f"cluster/{clusters.real_name(cluster)}"
         )
         for cluster in listed
-        if cluster.way is Way.EKS and not cluster.role_arn
+        if cluster.auth_method is AuthMethod.EKS and not cluster.role_arn
     )
     _allow(role, ["eks:DescribeCluster"], described)
     _allow(role, ["sts:AssumeRole"], (cluster.role_arn for cluster in listed))

@@ -12,7 +12,7 @@ from nodetender.aws.clients import Aws, calling
 from nodetender.errors import Failure
 from nodetender.kube import rbac
 from nodetender.settings import Settings
-from nodetender.settings_file import validate
+from nodetender.settings.file import validate
 from nodetender_cdk.outputs import installations, settings_in
 
 USUAL_STACK = "nodetender"

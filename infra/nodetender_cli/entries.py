@@ -7,7 +7,7 @@ from typing import Any
 from nodetender.aws.clients import Aws, calling, error_code
 from nodetender.errors import Failure
 from nodetender.kube import rbac
-from nodetender.settings import Cluster, Way
+from nodetender.settings import AuthMethod, Cluster
 from nodetender_cli.deployed import Deployed
 
 _ROLES_TO_COME = {rbac.CONSUMER_GROUP: "<ConsumerRoleArn>", rbac.SWEEP_GROUP: "<SweepRoleArn>"}
@@ -56,7 +56,7 @@ def entries(cluster: Cluster, region: str, deployed: Deployed | None) -> list[En
     return [
         Entry(cluster.name, cluster.region or region, principal, group)
         for group, principal in principals(cluster, deployed).items()
-        if cluster.way is Way.EKS
+        if cluster.auth_method is AuthMethod.EKS
     ]
 
 
@@ -69,22 +69,26 @@ def principals(cluster: Cluster, deployed: Deployed | None) -> dict[str, str]:
 
 def is_in_another_region(cluster: Cluster, region: str) -> bool:
     """CloudFormation cannot make the entries of such a cluster, but `grant` can."""
-    return cluster.way is Way.EKS and not cluster.role_arn and cluster.region not in (None, region)
+    return (
+        cluster.auth_method is AuthMethod.EKS
+        and not cluster.role_arn
+        and cluster.region not in (None, region)
+    )
 
 
 def by_hand(cluster: Cluster, region: str, deployed: Deployed | None) -> Iterator[str]:
     """The steps that neither the stack nor `grant` can take."""
     if cluster.role_arn:
         roles = " and ".join((deployed.roles if deployed else _ROLES_TO_COME).values())
-        describe = ", and allow it eks:DescribeCluster" if cluster.way is Way.EKS else ""
+        describe = ", and allow it eks:DescribeCluster" if cluster.auth_method is AuthMethod.EKS else ""
         yield f"Let {roles} assume {cluster.role_arn}{describe}."
         for entry in entries(cluster, region, deployed):
             yield f"In that role's account, run: {entry.command('create', entry.group)}"
-    if cluster.way is Way.AUTHENTICATOR:
+    if cluster.auth_method is AuthMethod.AUTHENTICATOR:
         for group, role in principals(cluster, deployed).items():
             mapping = f"{{rolearn: {role}, username: {group}, groups: [{group}]}}"
             yield f"Add to aws-iam-authenticator's mapRoles: {mapping}"
-    if cluster.way is Way.KUBECONFIG:
+    if cluster.auth_method is AuthMethod.KUBECONFIG:
         token = (
             f"kubectl -n {rbac.LEASE_NAMESPACE} get secret {rbac.TOKEN_SECRET} -o jsonpath={{.data.token}}"
         )

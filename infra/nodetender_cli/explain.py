@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from nodetender.core.objects import instance_id_in
+from nodetender.core.model.objects import instance_id_in
 from nodetender.errors import Failure, SettingsError
 from nodetender_cli import terminal
 from nodetender_cli.deployed import Line, read_log

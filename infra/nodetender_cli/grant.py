@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import yaml
 
 from nodetender.errors import Failure, SettingsError
-from nodetender.fleet import LiveCluster
 from nodetender.kube import rbac
-from nodetender.settings import Settings, Way
+from nodetender.locate.fleet import LiveCluster
+from nodetender.settings import AuthMethod, Settings
 from nodetender_cli import entries, rights, terminal
 from nodetender_cli.reach import Operator
 
@@ -68,7 +68,7 @@ def _grant(operator: Operator, cluster: LiveCluster) -> Granted:
 
     region = operator.aws.region
     elsewhere = entries.is_in_another_region(config, region)
-    needs_roles = elsewhere or config.role_arn or config.way is Way.AUTHENTICATOR
+    needs_roles = elsewhere or config.role_arn or config.auth_method is AuthMethod.AUTHENTICATOR
     deployed = operator.deployed if needs_roles and region else None
     to_do = list(entries.by_hand(config, region, deployed))
     if elsewhere and deployed:

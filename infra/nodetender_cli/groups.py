@@ -7,7 +7,7 @@ from functools import cached_property
 
 from nodetender.aws.autoscaling import AutoScaling
 from nodetender.aws.clients import Aws, calling
-from nodetender.core.seen import CAPA_CLUSTER_TAG, clusters_named_by
+from nodetender.core.model.observed import CAPA_CLUSTER_TAG, clusters_named_by
 from nodetender.settings import OUR_HOOK
 
 

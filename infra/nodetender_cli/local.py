@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from nodetender import settings_file
+from nodetender.settings import file as settings_file
 from nodetender_local import command
 
 

@@ -3,17 +3,17 @@
 from argparse import Namespace
 from datetime import UTC, datetime
 
-from nodetender.core.objects import PAUSED_ANNOTATION
+from nodetender.core.model.objects import PAUSED_ANNOTATION
 from nodetender.kube.api import Api
 from nodetender_cli import terminal
 from nodetender_cli.reach import Operator
-from nodetender_cli.retry import despite_conflicts
+from nodetender_cli.retry import retry_on_conflict
 
 
 def run(arguments: Namespace) -> bool:
     # By a context, the switch works even while AWS does not answer.
     operator, paused = Operator(arguments, asks_stack=not arguments.context), arguments.command == "pause"
-    changed = operator.in_each(lambda cluster: despite_conflicts(lambda: _switch(cluster.api, paused)))
+    changed = operator.in_each(lambda cluster: retry_on_conflict(lambda: _switch(cluster.api, paused)))
     if arguments.json:
         terminal.as_json({name: {"paused": paused, "changed": done} for name, done in changed.items()})
     else:

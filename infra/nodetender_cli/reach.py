@@ -8,13 +8,13 @@ from typing import TypeVar
 
 import boto3
 
-from nodetender import settings_file
 from nodetender.aws.access import connect
 from nodetender.aws.clients import Aws, calling, error_code
 from nodetender.errors import Failure, SettingsError
-from nodetender.fleet import Fleet, LiveCluster
 from nodetender.kube.connection import Connection
-from nodetender.settings import Cluster, Settings, Way
+from nodetender.locate.fleet import Fleet, LiveCluster
+from nodetender.settings import AuthMethod, Cluster, Settings
+from nodetender.settings import file as settings_file
 from nodetender_cli import kubeconfig, terminal
 from nodetender_cli.deployed import Deployed, find
 
@@ -84,7 +84,7 @@ class Operator:
     def sees_in_eks(self, cluster: Cluster) -> bool:
         """In another account than the cluster's, the same name would be another cluster."""
         in_its_account = not cluster.role_arn or cluster.role_arn.split(":")[4] == self.account
-        return cluster.way is Way.EKS and in_its_account
+        return cluster.auth_method is AuthMethod.EKS and in_its_account
 
     def in_each(self, work: Callable[[LiveCluster], T]) -> dict[str, T]:
         """Side by side. A cluster that fails is reported and left out, and stops no other."""
@@ -138,7 +138,7 @@ class Operator:
         through_eks = self.sees_in_eks(cluster)
         if not through_eks and cluster.name in kubeconfig.contexts():
             return kubeconfig.connect(cluster.name)
-        if not through_eks and cluster.way is not Way.AUTHENTICATOR:
+        if not through_eks and cluster.auth_method is not AuthMethod.AUTHENTICATOR:
             raise Failure(
                 f"{cluster.name}: your AWS credentials do not reach it. "
                 f"Pass --cluster {cluster.name} --context NAME{self.same_settings}, "

@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
 
-from nodetender.core.cluster_api import NUDGE_ANNOTATION, STATE_LABEL
-from nodetender.core.mark import ANNOTATION
-from nodetender.core.node_patch import change_to, node_patch
-from nodetender.core.objects import AWSMachine, AWSMachinePool, Node
+from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.objects import AWSMachine, AWSMachinePool, Node
 from nodetender.core.rules import Level
+from nodetender.core.steps.cluster_api import NUDGE_ANNOTATION, STATE_LABEL
+from nodetender.core.steps.node import change_to, node_patch
 from nodetender.errors import Failure, SettingsError
-from nodetender.fleet import LiveCluster
-from nodetender.inventory import take_inventory
 from nodetender.kube import rbac
 from nodetender.kube.api import Api
+from nodetender.locate.fleet import LiveCluster
+from nodetender.sweep.inventory import take_inventory
 from nodetender_cli import entries, rights, terminal
 from nodetender_cli.groups import groups_of, list_groups
 from nodetender_cli.reach import Operator
-from nodetender_cli.retry import despite_conflicts
+from nodetender_cli.retry import retry_on_conflict
 
 REVOKE_SECONDS = 10
 
@@ -89,10 +89,10 @@ def _revoke(operator: Operator, cluster: LiveCluster) -> Iterator[str]:
 
 def _unmark(api: Api) -> Iterator[str]:
     for node in _marked(api):
-        yield from despite_conflicts(partial(_undo, api, node.name))
+        yield from retry_on_conflict(partial(_undo, api, node.name))
     for pool in api.all(AWSMachinePool, AWSMachinePool):
         if NUDGE_ANNOTATION in pool.annotations:
-            despite_conflicts(partial(_remove_nudge, api, pool))
+            retry_on_conflict(partial(_remove_nudge, api, pool))
             yield f"{NUDGE_ANNOTATION} from AWSMachinePool {pool.key}"
 
 

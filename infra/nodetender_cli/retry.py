@@ -11,7 +11,7 @@ T = TypeVar("T")
 ATTEMPTS = 20
 
 
-def despite_conflicts(read_and_write: Callable[[], T]) -> T:
+def retry_on_conflict(read_and_write: Callable[[], T]) -> T:
     for _ in range(ATTEMPTS - 1):
         with suppress(Conflict):
             return read_and_write()

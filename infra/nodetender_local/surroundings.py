@@ -5,8 +5,8 @@ import re
 
 from moto.secretsmanager.models import secretsmanager_backends
 
-from nodetender import settings as model
 from nodetender.kube import rbac
+from nodetender.settings import model
 from nodetender_local.aws.cloud import Cloud
 from nodetender_local.aws.eks import EksCluster
 from nodetender_local.identities import ACCOUNT
@@ -30,7 +30,7 @@ def provide_way_in(listed: model.Cluster, cluster: Cluster, cloud: Cloud, roles:
         _store_kubeconfig(listed.kubeconfig_secret, cluster, cloud)
         return
     region = listed.region or cloud.region
-    if listed.way is model.Way.EKS:
+    if listed.auth_method is model.AuthMethod.EKS:
         account = listed.role_arn.split(":")[4] if listed.role_arn else ACCOUNT
         vpc = cloud.ec2.get_default_vpc()
         assert vpc
@@ -38,7 +38,7 @@ def provide_way_in(listed: model.Cluster, cluster: Cluster, cloud: Cloud, roles:
     # The template cannot map roles in another account or Region, or outside EKS.
     if listed.role_arn:
         cluster.access[listed.role_arn] = [rbac.CONSUMER_GROUP]
-    elif listed.way is model.Way.AUTHENTICATOR or region != cloud.region:
+    elif listed.auth_method is model.AuthMethod.AUTHENTICATOR or region != cloud.region:
         cluster.access.update({arn: [group] for group, arn in roles.items()})
 
 

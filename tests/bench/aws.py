@@ -10,7 +10,7 @@ from collections import Counter
 from threading import Lock
 from urllib.parse import parse_qsl
 
-from nodetender.core.seen import GROUP_TAG
+from nodetender.core.model.observed import GROUP_TAG
 from nodetender_local.identities import ACCOUNT
 from nodetender_local.kube.kubeconfig import encode
 from nodetender_local.loopback import Reply, Server

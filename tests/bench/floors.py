@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from botocore.credentials import Credentials
 
 from nodetender.aws.access import Token
-from nodetender.core.mark import ANNOTATION
-from nodetender.core.objects import EXCLUSION_LABEL
+from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.objects import EXCLUSION_LABEL
 from nodetender.kube import rbac
 from nodetender_local.identities import REGION
 from tests.bench import hosts

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from nodetender.core.seen import GROUP_TAG
+from nodetender.core.model.observed import GROUP_TAG
 from nodetender_local import builders, events
 from nodetender_local.identities import REGION
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from nodetender.core.seen import GROUP_TAG
+from nodetender.core.model.observed import GROUP_TAG
 from nodetender_local.builders import IMAGE
 from nodetender_local.identities import ACCOUNT
 

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from nodetender.core.notices import Kind
-from nodetender.core.objects import PAUSED_ANNOTATION, SLOT_PREFIX
+from nodetender.core.model.notices import Kind
+from nodetender.core.model.objects import PAUSED_ANNOTATION, SLOT_PREFIX
 from nodetender.settings import Settings
 from nodetender_cdk import outputs
 from nodetender_cli.parser import EVENTS

@@ -5,7 +5,7 @@ import os
 
 import yaml
 
-from nodetender.core.cluster_api import NUDGE_ANNOTATION
+from nodetender.core.steps.cluster_api import NUDGE_ANNOTATION
 from nodetender.kube import rbac
 from nodetender.settings import Settings
 from nodetender_cli import release

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import certifi
 import pytest
 
-from nodetender.settings import MAX_CLUSTERS, Settings
+from nodetender.settings.model import MAX_CLUSTERS, Settings
 from nodetender_cdk import app, programs
 from tests.infra.templates import ACCOUNT, REGION, Template
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from nodetender.settings import MAX_CLUSTERS
+from nodetender.settings.model import MAX_CLUSTERS
 from tests.infra.templates import ACCOUNT, REGION
 
 LONGEST_ARN = f"arn:aws:events:{REGION}:{ACCOUNT}:rule/{'x' * 64}"

@@ -12,10 +12,10 @@ ARN = "arn:aws:{}:eu-west-1:123456789012:{}".format
 # These go by the real clock, which `World` cannot wind, so the machine's speed would decide what happens.
 # A test that is about one of them sets it again.
 REAL_TIME_LIMITS = {
-    "nodetender.kube.index.REST_FACTOR": 0,
-    "nodetender.aws.readings.BRIEFLY_SECONDS": 60,
-    "nodetender.consume.FORWARD_SECONDS": 60,
-    "nodetender.consume.SETTLING_SECONDS": 60,
+    "nodetender.locate.index.REST_FACTOR": 0,
+    "nodetender.locate.instance_cache.BRIEFLY_SECONDS": 60,
+    "nodetender.consumer.run.FORWARD_SECONDS": 60,
+    "nodetender.consumer.run.SETTLING_SECONDS": 60,
 }
 
 

@@ -6,9 +6,9 @@ from functools import partial
 
 from botocore.exceptions import ConnectionClosedError
 
-from nodetender.consume import Consumer
+from nodetender.consumer.run import Consumer
 from nodetender.errors import Failure
-from nodetender.fleet import Fleet
+from nodetender.locate.fleet import Fleet
 
 _LEAVES_NO_STATE = ("GET", "Describe", "POST events")  # no decision reads a Kubernetes Event
 

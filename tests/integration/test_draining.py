@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from nodetender.core.objects import Node
+from nodetender.core.model.objects import Node
 from nodetender.errors import Failure
 from nodetender_local import builders, events
 from nodetender_local.kube.client import path_of

@@ -12,12 +12,12 @@ import pytest
 
 from nodetender.aws import access
 from nodetender.aws.clients import Aws
-from nodetender.aws.readings import BRIEFLY_SECONDS
-from nodetender.core.look import Look
+from nodetender.core.model.requests import Request
 from nodetender.errors import Failure, Refused
 from nodetender.kube import transport
 from nodetender.kube.api import Api
 from nodetender.kube.connection import trusting
+from nodetender.locate.instance_cache import BRIEFLY_SECONDS
 from nodetender_local import builders, events
 from nodetender_local.kube.certificates import Authority
 from nodetender_local.kube.client import ApiError
@@ -243,7 +243,7 @@ def test_a_cluster_that_hangs_is_named_and_then_skipped(world, silent_address):
 
 @pytest.mark.parametrize("trouble", ["throttled", "silent"])
 def test_a_warning_does_not_wait_for_ec2(world, trouble, monkeypatch):
-    monkeypatch.setattr("nodetender.aws.readings.BRIEFLY_SECONDS", BRIEFLY_SECONDS)
+    monkeypatch.setattr("nodetender.locate.instance_cache.BRIEFLY_SECONDS", BRIEFLY_SECONDS)
     instance, node = world.plain_node()
 
     def hang_until_cordoned(call):
@@ -323,7 +323,9 @@ def test_a_missing_right_names_its_fix(world):
 
 
 def test_a_follow_up_for_a_cluster_that_has_left_the_settings_is_acknowledged(world):
-    world.stack.warnings.queue.send(Look.about(builders.Instance().id, cluster="green", node="a").to_json())
+    world.stack.warnings.queue.send(
+        Request.about(builders.Instance().id, cluster="green", node="a").to_json()
+    )
 
     world.pump()
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from nodetender import metrics
-from nodetender.consume import FORWARD_SECONDS
-from nodetender.core.tracking import IDS_PER_RULE
+from nodetender.consumer.run import FORWARD_SECONDS
+from nodetender.core.shards import IDS_PER_RULE
 from nodetender.deployment import Deployment, state_change_pattern
 from nodetender.errors import Failure
 from nodetender_local import builders, events
@@ -97,7 +97,7 @@ def test_a_warning_is_forwarded_unchanged_to_karpenter_before_its_claim_is_delet
 
 
 def test_a_forward_that_hangs_delays_neither_the_cordon_nor_the_delete(world, monkeypatch):
-    monkeypatch.setattr("nodetender.consume.FORWARD_SECONDS", FORWARD_SECONDS)
+    monkeypatch.setattr("nodetender.consumer.run.FORWARD_SECONDS", FORWARD_SECONDS)
     instance, claim, node = world.karpenter_node()
 
     def hang_until_deleted(call):

@@ -10,13 +10,13 @@ from datetime import UTC, datetime, timedelta
 import boto3
 from botocore.session import Session
 
-from nodetender import consume
 from nodetender.aws.clients import Aws
-from nodetender.consume import Consumer
+from nodetender.consumer import run as consume
+from nodetender.consumer.run import Consumer
 from nodetender.deployment import Deployment
-from nodetender.fleet import Fleet
+from nodetender.locate.fleet import Fleet
 from nodetender.settings import Settings
-from nodetender.sweep import sweep
+from nodetender.sweep.run import sweep
 from nodetender_local import builders, events
 from nodetender_local.kube.client import has_condition
 from nodetender_local.waiting import wait_for

@@ -69,5 +69,5 @@ class Ledger:
                 continue
             kinds[parsed.kind] += 1
             if parsed.event_id:
-                asked.update((look.instance_id, one.kind) for look in parsed.looks for one in look.notices)
+                asked.update((look.instance_id, one.kind) for look in parsed.requests for one in look.notices)
         return kinds, asked, unreadable

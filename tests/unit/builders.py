@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from nodetender.core.notices import Hook, Kind, Notice
+from nodetender.core.model.notices import Hook, Kind, Notice
 
 NOON = datetime(2030, 1, 15, 12, tzinfo=UTC)
 SECOND, MINUTE, HOUR, DAY = (timedelta(seconds=count) for count in (1, 60, 3600, 86400))

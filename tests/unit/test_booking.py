@@ -2,10 +2,10 @@
 
 import pytest
 
-from nodetender.core.actions import Evict, Patch
-from nodetender.core.look import Look
-from nodetender.core.notices import Notice
-from nodetender.core.seen import NoInstance
+from nodetender.core.model.actions import Evict, Patch
+from nodetender.core.model.notices import Notice
+from nodetender.core.model.observed import NoInstance
+from nodetender.core.model.requests import Request
 from tests.unit.builders import (
     DAY,
     HOUR,
@@ -60,7 +60,7 @@ def test_a_follow_up_that_is_delivered_twice_does_not_fork_the_chain():
 
 def test_a_message_that_crashed_before_sending_its_follow_up_sends_it_when_redelivered():
     world = World(pods=[a_pod("web")])
-    look = Look.about(INSTANCE, notices=[warning()])
+    look = Request.about(INSTANCE, notices=[warning()])
     world.deliver(look, "same")
     world.queue.clear()
 
@@ -92,7 +92,7 @@ def test_a_follow_up_uses_the_warnings_queue_only_within_two_minutes_of_being_du
     world.tell(Notice(kind="reservation", time=NOON, deadline=NOON + 8 * MINUTE))
     world.now += SECOND
 
-    follow_up = world.deliver(Look.model_validate_json(world.queue.pop()[1])).follow_up
+    follow_up = world.deliver(Request.model_validate_json(world.queue.pop()[1])).follow_up
 
     assert (follow_up.at, follow_up.urgent) == (NOON + 13 * MINUTE, False)
 
@@ -104,7 +104,7 @@ def test_a_wait_of_over_fifteen_minutes_is_recorded_and_left_to_the_sweep():
 
     assert decision.follow_up is None
     assert decision.why.endswith("waiting until 2030-01-16 11:00:00 UTC")
-    assert world.node.mark.look_at == NOON + DAY - HOUR
+    assert world.node.mark.requeue_at == NOON + DAY - HOUR
 
 
 def test_a_drained_node_that_waits_for_its_retirement_costs_nothing():

@@ -2,9 +2,9 @@
 
 import pytest
 
-from nodetender.core.actions import Patch, WriteSlot
-from nodetender.core.objects import SLOT_PREFIX, Lease
-from nodetender.core.policy import Policy
+from nodetender.core.model.actions import Patch, WriteSlot
+from nodetender.core.model.objects import SLOT_PREFIX, Lease
+from nodetender.core.model.policy import Policy
 from tests.unit.builders import (
     INSTANCE,
     MINUTE,

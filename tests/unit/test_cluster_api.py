@@ -2,11 +2,11 @@
 
 import pytest
 
-from nodetender.core import cluster_api
-from nodetender.core.cluster_api import CLUSTER_LABEL, NUDGE_ANNOTATION, STATE_LABEL
-from nodetender.core.notices import Kind
-from nodetender.core.objects import AWSMachine, AWSMachinePool, CapiCluster, Node
-from nodetender.core.seen import CAPA_CLUSTER_TAG, GROUP_TAG, Instance
+from nodetender.core.model.notices import Kind
+from nodetender.core.model.objects import AWSMachine, AWSMachinePool, CapiCluster, Node
+from nodetender.core.model.observed import CAPA_CLUSTER_TAG, GROUP_TAG, Instance
+from nodetender.core.steps import cluster_api
+from nodetender.core.steps.cluster_api import CLUSTER_LABEL, NUDGE_ANNOTATION, STATE_LABEL
 from tests.unit.builders import INSTANCE, NOON, REGION, a_node, an_id, an_object
 
 PAUSED = {"cluster.x-k8s.io/paused": ""}

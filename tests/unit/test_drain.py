@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodetender.core.actions import Delete, Evict, Finished
+from nodetender.core.model.actions import Delete, Evict, Finished
 from tests.unit.builders import (
     HOUR,
     MINUTE,

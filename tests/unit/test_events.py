@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nodetender.core.events import MAX_BODY, Scope, Unreadable, parse
-from nodetender.core.notices import STATES, Hook
+from nodetender.core.model.notices import STATES, Hook
 from nodetender_local import events
 from nodetender_local.identities import REGION
 from tests.unit.builders import DAY, HOUR, INSTANCE, MINUTE, NOON, an_id
@@ -14,7 +14,7 @@ SCOPE = Scope(REGION, frozenset({"nodetender", "listed"}))
 
 
 def notices(event):
-    return {look.instance_id: look.notices[0] for look in parse(json.dumps(event), SCOPE).looks}
+    return {look.instance_id: look.notices[0] for look in parse(json.dumps(event), SCOPE).requests}
 
 
 def without(event, *keys):
@@ -158,7 +158,7 @@ def test_an_older_health_event_lacks_several_keys():
 def test_a_well_formed_event_that_we_do_not_act_on_is_counted(event, counted_as):
     parsed = parse(json.dumps(event), SCOPE)
 
-    assert (parsed.kind, parsed.looks) == (counted_as, ())
+    assert (parsed.kind, parsed.requests) == (counted_as, ())
 
 
 HOOK_WITHOUT_ENVELOPE = json.dumps(

@@ -2,10 +2,10 @@
 
 import pytest
 
-from nodetender.core.actions import Complete, Evict
-from nodetender.core.notices import Notice
-from nodetender.core.objects import instance_id_in
-from nodetender.core.seen import NoInstance
+from nodetender.core.model.actions import Complete, Evict
+from nodetender.core.model.notices import Notice
+from nodetender.core.model.objects import instance_id_in
+from nodetender.core.model.observed import NoInstance
 from tests.unit.builders import (
     DAY,
     HOOK,

@@ -2,11 +2,11 @@
 
 import pytest
 
-from nodetender.core.actions import Complete
-from nodetender.core.findings import Suspect, findings, vouch_for_missing
-from nodetender.core.objects import PAUSED_ANNOTATION, SLOT_PREFIX, Lease, Node
-from nodetender.core.policy import Policy
-from nodetender.core.seen import Instance, NoInstance, Seen
+from nodetender.core.model.actions import Complete
+from nodetender.core.model.objects import PAUSED_ANNOTATION, SLOT_PREFIX, Lease, Node
+from nodetender.core.model.observed import Instance, NoInstance, Observed
+from nodetender.core.model.policy import Policy
+from nodetender.sweep.select import Suspect, findings, vouch_for_missing
 from tests.unit.builders import (
     DAY,
     HOOK,
@@ -25,7 +25,7 @@ from tests.unit.world import World
 def unlisted(count, **metadata):
     nodes = [Node.model_validate(a_node(an_id(n), silent_since=NOON - DAY, **metadata)) for n in range(count)]
     return [
-        Suspect(node.instance_id, Seen(NoInstance.ABSENT, node, home_region=REGION), Policy())
+        Suspect(node.instance_id, Observed(NoInstance.ABSENT, node, home_region=REGION), Policy())
         for node in nodes
     ]
 
@@ -34,7 +34,7 @@ def retiring(number, due):
     instance = Instance(an_id(number), "running", LONG_AGO)
     node = Node.model_validate(a_node(instance.id))
     return Suspect(
-        instance.id, Seen(instance, node, node_count=40, scheduled=(maintenance(due=due),)), Policy()
+        instance.id, Observed(instance, node, node_count=40, scheduled=(maintenance(due=due),)), Policy()
     )
 
 
@@ -101,17 +101,17 @@ def test_only_the_soonest_four_of_forty_retirements_go_ahead():
 
     found = findings("red", suspects, Lease(), NOON, missing=frozenset())
 
-    going = [one.look.instance_id for one in found if one.decision.rule != "wait"]
+    going = [one.request.instance_id for one in found if one.decision.rule != "wait"]
     assert going == [an_id(n) for n in (39, 38, 37, 36)]
 
 
 def test_a_slot_whose_holder_is_gone_is_freed_and_passed_on():
     lease = Lease(annotations={SLOT_PREFIX + an_id(n): "taken" for n in range(1, 5)})
-    suspects = [retiring(9, NOON + DAY), Suspect(an_id(1), Seen(NoInstance.ABSENT), Policy())]
+    suspects = [retiring(9, NOON + DAY), Suspect(an_id(1), Observed(NoInstance.ABSENT), Policy())]
 
     found = findings("red", suspects, lease, NOON, missing=frozenset())
 
-    assert [(one.look.instance_id, one.after_the_others) for one in found] == [
+    assert [(one.request.instance_id, one.after_the_others) for one in found] == [
         (an_id(1), False),
         (an_id(9), True),
     ]

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from nodetender import settings_file
 from nodetender.core.events import Unreadable, parse
-from nodetender.core.mark import ANNOTATION, Addition, Mark, Progress
-from nodetender.core.notices import Kind, Notice
-from nodetender.settings import Settings, Way
+from nodetender.core.model.mark import ANNOTATION, Addition, Mark, Progress
+from nodetender.core.model.notices import Kind, Notice
+from nodetender.settings import AuthMethod, Settings
+from nodetender.settings import file as settings_file
 from tests.unit.builders import DAY, HOUR, MINUTE, NOON, SECOND, a_node, an_id, state_change
 from tests.unit.world import SCOPE, World
 
@@ -23,15 +23,15 @@ def test_a_version_1_mark_opens_whole():
 
 
 def test_a_version_1_follow_up_opens_whole():
-    (look,) = parse(FOLLOW_UP, SCOPE).looks
+    (look,) = parse(FOLLOW_UP, SCOPE).requests
 
     assert json.loads(look.to_json()) == json.loads(FOLLOW_UP)
 
 
 def test_what_version_1_left_unwritten_keeps_its_meaning():
-    mark = parse(FOLLOW_UP, SCOPE).looks[0].mark
+    mark = parse(FOLLOW_UP, SCOPE).requests[0].mark
 
-    assert (mark.added, mark.karpenter, mark.booked_by) == ((), False, None)
+    assert (mark.added, mark.karpenter, mark.requeue_owner) == ((), False, None)
     assert mark.progress == Progress(drain_start=None, pods=0, blocked={}, deleted=(), finished=False)
     assert Notice.model_validate({"kind": "stopped", "time": NOON}).over is False
 
@@ -82,7 +82,11 @@ def test_a_version_1_settings_file_opens_whole():
         ("budget", "25%"),
     }
     _, prod, kops, edge = settings.clusters
-    assert (prod.way, kops.way, edge.way) == (Way.EKS, Way.AUTHENTICATOR, Way.KUBECONFIG)
+    assert (prod.auth_method, kops.auth_method, edge.auth_method) == (
+        AuthMethod.EKS,
+        AuthMethod.AUTHENTICATOR,
+        AuthMethod.KUBECONFIG,
+    )
     assert settings.policy_for(prod, {"karpenter.sh/nodepool": "web", "version": "1.10"}).rebalance == "drain"
     assert settings.hook_names == {"nodetender", "drain-nodes"}
     assert Settings.model_validate_json(settings.to_json()) == settings

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodetender.core.actions import Complete, Delete, Evict, Patch
-from nodetender.core.notices import DOWN, OFF, UP, Hook, Kind
-from nodetender.core.objects import EXCLUSION_LABEL, FENCE_TAINT, Node
+from nodetender.core.model.actions import Complete, Delete, Evict, Patch
+from nodetender.core.model.notices import DOWN, OFF, UP, Hook, Kind
+from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT, Node
 from tests.unit.builders import (
     DAY,
     MINUTE,
@@ -215,8 +215,8 @@ def test_the_end_state_does_not_depend_on_how_the_events_arrive(setup, steps, da
 def test_one_follow_up_at_most_holds_the_booking_and_starts_and_outcomes_alternate(setup, steps, data):
     def check(world):
         mark = world.node and world.node.mark
-        booking = f'"booked_by":"{mark and mark.booked_by}"'
-        assert sum(booking in body for _, body in world.queue) == bool(mark and mark.booked_by)
+        booking = f'"booked_by":"{mark and mark.requeue_owner}"'
+        assert sum(booking in body for _, body in world.queue) == bool(mark and mark.requeue_owner)
         assert not mark or len(mark.says) <= 130
 
     world = live_through(setup, steps, data, check)

@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from nodetender.core.actions import Complete, Delete, Evict, Finished, Heartbeat, Patch
-from nodetender.core.notices import Notice
+from nodetender.core.model.actions import Complete, Delete, Evict, Finished, Heartbeat, Patch
+from nodetender.core.model.notices import Notice
 from tests.unit.builders import HOOK, HOUR, MINUTE, NOON, SECOND, a_node, a_pod, hook, state_change, warning
 from tests.unit.world import World
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nodetender.core.actions import Delete, Evict, Forward, Patch
-from nodetender.core.objects import FENCE_TAINT
+from nodetender.core.model.actions import Delete, Evict, Forward, Patch
+from nodetender.core.model.objects import FENCE_TAINT
 from tests.unit.builders import (
     DAY,
     HOUR,

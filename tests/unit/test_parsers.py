@@ -7,14 +7,15 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nodetender import settings_file, settings_yaml
 from nodetender.core.events import Scope, Unreadable, parse
-from nodetender.core.mark import ANNOTATION
-from nodetender.core.notices import STATES, Kind
-from nodetender.core.objects import instance_id_in
-from nodetender.core.seen import NoInstance
+from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.notices import STATES, Kind
+from nodetender.core.model.objects import instance_id_in
+from nodetender.core.model.observed import NoInstance
 from nodetender.errors import SettingsError
 from nodetender.settings import Settings
+from nodetender.settings import file as settings_file
+from nodetender.settings import yaml as settings_yaml
 from nodetender_local import events
 from nodetender_local.identities import REGION
 from tests.unit.builders import INSTANCE, NOON, SECOND, a_claim, a_node, a_pod, warning
@@ -85,7 +86,7 @@ def worlds(draw, annotations):
 @given(damaged(*EVENTS, FOLLOW_UP, FOLLOW_UP | {"mark": MARK}).map(json.dumps) | st.text(), worlds(no_mark))
 def test_a_message_is_unreadable_or_can_be_planned_on(body, world):
     try:
-        looks = parse(body, Scope(REGION, frozenset({"nodetender"}))).looks
+        looks = parse(body, Scope(REGION, frozenset({"nodetender"}))).requests
     except Unreadable as unreadable:
         cause = str(unreadable)
         assert 0 < len(cause) <= 500

@@ -8,9 +8,10 @@ import jsonschema
 import pytest
 import yaml
 
-from nodetender import settings_file, settings_yaml
-from nodetender.core.policy import Override, Policy
+from nodetender.core.model.policy import Override, Policy
 from nodetender.settings import Cluster, Network, Notifications, Settings
+from nodetender.settings import file as settings_file
+from nodetender.settings import yaml as settings_yaml
 
 DOCS = Path(__file__).parents[2] / "docs"
 SCHEMA = json.loads((DOCS / "nodetender.schema.json").read_text())

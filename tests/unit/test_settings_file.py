@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from nodetender import settings_file
 from nodetender.errors import SettingsError
-from nodetender.settings import MAX_CLUSTERS, MAX_OVERRIDES
+from nodetender.settings import file as settings_file
+from nodetender.settings.model import MAX_CLUSTERS, MAX_OVERRIDES
 from tests.unit.builders import HOUR, MINUTE
 
 DRY = "policy:\n  mode: dry-run\nclusters:\n  - name: prod\n"

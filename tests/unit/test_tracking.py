@@ -2,7 +2,7 @@
 
 import json
 
-from nodetender.core.tracking import IDS_PER_RULE, shard
+from nodetender.core.shards import IDS_PER_RULE, shard
 from nodetender.deployment import state_change_pattern
 from tests.unit.builders import an_id
 

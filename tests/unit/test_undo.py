@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from nodetender.core.actions import Evict, Patch, is_undo
-from nodetender.core.mark import ANNOTATION
-from nodetender.core.objects import EXCLUSION_LABEL, FENCE_TAINT
+from nodetender.core.model.actions import Evict, Patch, is_undo
+from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT
 from tests.unit.builders import (
     DAY,
     HOUR,
@@ -150,7 +150,7 @@ def test_postponed_maintenance_is_undone_and_remembered():
     world.wait(SECOND)
 
     assert (world.shows, world.lease.slots) == (set(), set())
-    assert world.node.mark.look_at == NOON + 7 * DAY - HOUR
+    assert world.node.mark.requeue_at == NOON + 7 * DAY - HOUR
 
 
 def test_a_start_ends_only_the_reasons_older_than_it():

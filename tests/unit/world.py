@@ -4,17 +4,26 @@ from copy import deepcopy
 from dataclasses import replace
 from itertools import count
 
-from nodetender.core.actions import Complete, Delete, Evict, Finished, Heartbeat, Patch, Started, WriteSlot
 from nodetender.core.believe import current_state, doubts
-from nodetender.core.case import mark_in_force
+from nodetender.core.context import mark_in_force
 from nodetender.core.events import Scope, parse
-from nodetender.core.findings import Suspect, findings, vouch_for_missing
-from nodetender.core.look import POLL, Announcement, Look, Request
-from nodetender.core.notices import UP, Kind
-from nodetender.core.objects import EXCLUSION_LABEL, FENCE_TAINT, Lease, Node, NodeClaim, Pod
+from nodetender.core.model.actions import (
+    Complete,
+    Delete,
+    Evict,
+    Finished,
+    Heartbeat,
+    Patch,
+    Started,
+    WriteSlot,
+)
+from nodetender.core.model.notices import UP, Kind
+from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT, Lease, Node, NodeClaim, Pod
+from nodetender.core.model.observed import Instance, NoInstance, Observed
+from nodetender.core.model.policy import Policy
+from nodetender.core.model.requests import POLL, KubeEvent, Request, Work
 from nodetender.core.plan import lists_pods, plan
-from nodetender.core.policy import Policy
-from nodetender.core.seen import Instance, NoInstance, Seen
+from nodetender.sweep.select import Suspect, findings, vouch_for_missing
 from tests.unit.builders import HOOK, INSTANCE, LONG_AGO, MINUTE, NOON, REGION, SECOND, a_claim, a_node, hook
 
 SCOPE = Scope(REGION, frozenset({"nodetender"}))
@@ -59,7 +68,7 @@ class World:
         return self.tell(hook(self.now, which))
 
     def tell(self, *notices):
-        return self.deliver(Look.about(INSTANCE, notices=notices))
+        return self.deliver(Request.about(INSTANCE, notices=notices))
 
     def wait(self, duration, *, sweeping=False):
         """Delivers the follow-ups that fall due."""
@@ -74,21 +83,21 @@ class World:
                 self.sweep()
                 next_sweep += MINUTE
             else:
-                self.deliver(parse(self.queue.pop(0)[1], SCOPE).looks[0])
+                self.deliver(parse(self.queue.pop(0)[1], SCOPE).requests[0])
         self.now = end
 
     def sweep(self):
-        seen = replace(self._seen(self.instance), scheduled=self.scheduled)
+        observed = replace(self._seen(self.instance), scheduled=self.scheduled)
         hooks = tuple(one.model_copy(update={"token": None}) for one in self.waiting_hooks)
-        suspects = [Suspect(INSTANCE, seen, self.policy, hooks)]
+        suspects = [Suspect(INSTANCE, observed, self.policy, hooks)]
         missing, _ = vouch_for_missing(suspects, self.node_count, lambda: True, self.now)
         return [
-            self.deliver(found.look)
+            self.deliver(found.request)
             for found in findings("red", suspects, self.lease, self.now, missing=missing)
         ]
 
     def deliver(self, look, message_id=None):
-        request = Request({message_id or f"message-{next(self._ids)}": look})
+        request = Work({message_id or f"message-{next(self._ids)}": look})
         ended = set()
         while True:
             decision = plan(request, self._observe(request, ended), self.policy, self.now)
@@ -97,10 +106,10 @@ class World:
                 break
             ended.add(news)
         if follow_up := decision.follow_up:
-            self.queue.append((follow_up.at, _with_refusals(follow_up.look, refused).to_json()))
-        state, _ = current_state(look.notices, Seen(self.instance), self.now)
+            self.queue.append((follow_up.at, _with_refusals(follow_up.request, refused).to_json()))
+        state, _ = current_state(look.notices, Observed(self.instance), self.now)
         if doubted := doubts(look.notices, state, self.now):
-            self.queue.append((self.now + POLL, Look.about(INSTANCE, notices=doubted).to_json()))
+            self.queue.append((self.now + POLL, Request.about(INSTANCE, notices=doubted).to_json()))
         return decision
 
     # What can be seen afterwards.
@@ -131,7 +140,7 @@ class World:
 
     @property
     def events(self):
-        return [event.reason for event in self.done(Announcement)]
+        return [event.reason for event in self.done(KubeEvent)]
 
     @property
     def reports(self):
@@ -149,7 +158,7 @@ class World:
         ]
 
     def _seen(self, instance):
-        return Seen(
+        return Observed(
             instance,
             self.node,
             tuple(map(NodeClaim.model_validate, self.raw_claims)),

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from nodetender.core.cluster_api import STATE_LABEL
-from nodetender.core.mark import ANNOTATION
-from nodetender.core.objects import FENCE_TAINT
+from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.objects import FENCE_TAINT
+from nodetender.core.steps.cluster_api import STATE_LABEL
 from nodetender_cli.demo.world import World
 from nodetender_local import events
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from nodetender.core.objects import FENCE_TAINT, Node
+from nodetender.core.model.objects import FENCE_TAINT, Node
 from nodetender.errors import Failure
 from nodetender_cli.deployed import Line
 from nodetender_local import builders, events

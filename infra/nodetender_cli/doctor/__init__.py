@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from functools import cache
 
 from nodetender.errors import Failure
-from nodetender.fleet import LiveCluster
-from nodetender.inventory import take_inventory
+from nodetender.locate.fleet import LiveCluster
+from nodetender.sweep.inventory import take_inventory
 from nodetender_cli import terminal
 from nodetender_cli.deployed import Deployed, Heartbeat
 from nodetender_cli.doctor import inside, stack, way_in

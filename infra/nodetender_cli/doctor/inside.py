@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from nodetender.core.mark import ANNOTATION
-from nodetender.core.objects import PAUSED_ANNOTATION, Named
-from nodetender.fleet import LiveCluster
-from nodetender.inventory import Inventory
+from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.objects import PAUSED_ANNOTATION, Named
 from nodetender.kube import rbac
+from nodetender.locate.fleet import LiveCluster
+from nodetender.sweep.inventory import Inventory
 from nodetender_cli import rights
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
 from nodetender_cli.groups import Group, groups_of

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import AliasPath, Field
 
-from nodetender.core import objects
-from nodetender.core.notices import Value
+from nodetender.core.model import objects
+from nodetender.core.model.notices import Value
 from nodetender.kube.api import Api
 from nodetender_cli.replies import items
 

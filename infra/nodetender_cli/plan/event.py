@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from nodetender.aws.ec2 import Ec2
-from nodetender.core import cluster_api
-from nodetender.core.actions import Forward
-from nodetender.core.drain import must_leave
-from nodetender.core.look import Look
-from nodetender.core.notices import MAINTENANCE, NOTICE_PERIOD, STATES, UP, WARNINGS, Hook, Kind, Notice
-from nodetender.core.policy import Mode
+from nodetender.core.model.actions import Forward
+from nodetender.core.model.notices import MAINTENANCE, NOTICE_PERIOD, STATES, UP, WARNINGS, Hook, Kind, Notice
+from nodetender.core.model.observed import Instance, Observed
+from nodetender.core.model.policy import Mode
+from nodetender.core.model.requests import Request
 from nodetender.core.rules import Evicts, left_alone
-from nodetender.core.seen import Instance, Seen
+from nodetender.core.steps import cluster_api
+from nodetender.core.steps.pods import must_leave
 from nodetender.errors import Failure
-from nodetender.fleet import LiveCluster
-from nodetender.machines import why_skipped
+from nodetender.locate.fleet import LiveCluster
 from nodetender.settings import OUR_HOOK
 from nodetender_cli import terminal
 from nodetender_cli.plan.budgets import Pod, read_pods
@@ -46,27 +45,27 @@ class Fate:
 
 
 def show(operator: Operator, name: str, kind: Kind, *, as_json: bool) -> bool:
-    instance_id, home = locate(operator, name)
-    cluster, now = home.cluster, datetime.now(UTC).replace(microsecond=0)
-    seen = Seen(
+    instance_id, located = locate(operator, name)
+    cluster, now = located.cluster, datetime.now(UTC).replace(microsecond=0)
+    observed = Observed(
         instance=_instance(operator, instance_id, kind, now),
-        node=home.node,
-        claims=home.claims,
+        node=located.node,
+        claims=located.claims,
         lease=cluster.lease(),
         node_count=cluster.api.node_count(),
     )
-    policy = operator.settings.policy_for_seen(cluster.config, seen)
-    pods, budgets = read_pods(cluster.api, home.node) if home.node else ([], {})
-    look = Look.about(instance_id, notices=(_notice(kind, now),))
-    looks = list(rehearse(look, seen, policy, pods, budgets, now))
+    policy = operator.settings.policy_for_observed(cluster.config, observed)
+    pods, budgets = read_pods(cluster.api, located.node) if located.node else ([], {})
+    look = Request.about(instance_id, notices=(_notice(kind, now),))
+    looks = list(rehearse(look, observed, policy, pods, budgets, now))
 
     labels: list[str] = []
-    if kind in STATES and not left_alone(seen, policy):
+    if kind in STATES and not left_alone(observed, policy):
         for some in operator.in_each(lambda one: list(_labels(operator, one, instance_id, kind))).values():
             labels += some
     steps, fates = list(_steps(looks, labels)), [_fate(pod, looks) for pod in pods]
-    notes = list(_notes(seen, policy.mode, steps))
-    subject = {"cluster": cluster.name, "node": home.node and home.node.name, "instance": instance_id}
+    notes = list(_notes(observed, policy.mode, steps))
+    subject = {"cluster": cluster.name, "node": located.node and located.node.name, "instance": instance_id}
     if as_json:
         terminal.as_json(subject | {"event": kind, "steps": steps, "pods": fates, "notes": notes})
         return not operator.failed
@@ -136,7 +135,7 @@ def _steps(looks: Sequence[Rehearsed], labels: Sequence[str]) -> Iterator[Step]:
 def _labels(operator: Operator, cluster: LiveCluster, instance_id: str, state: Kind) -> Iterator[str]:
     cluster.machines.rescan(datetime.now(UTC), force=True)
     for machine in cluster.machines.get(instance_id):
-        if not why_skipped(operator.settings, cluster, machine):
+        if not operator.fleet.why_skipped(cluster, machine):
             yield from map(str, cluster_api.label_machine(machine, state))
 
 
@@ -159,7 +158,7 @@ def _in_words(fate: Fate, pod: Pod, now: datetime) -> str:
     return "not evicted" if fate.fate == "stays" else fate.fate
 
 
-def _notes(seen: Seen, mode: Mode, steps: Sequence[Step]) -> Iterator[str]:
+def _notes(observed: Observed, mode: Mode, steps: Sequence[Step]) -> Iterator[str]:
     actions = " ".join(action for step in steps for action in step.actions)
     if "delete NodeClaim" in actions:
         yield "Karpenter drains the Node of a deleted NodeClaim. If it does not, nodetender does."
@@ -167,7 +166,7 @@ def _notes(seen: Seen, mode: Mode, steps: Sequence[Step]) -> Iterator[str]:
         yield "Kubernetes itself removes the pods of a fenced Node, whatever their budgets say."
     if mode is Mode.DRY_RUN:
         yield "The policy's mode is dry-run, so this would only be logged."
-    if seen.lease.paused:
+    if observed.lease.paused:
         yield "The cluster is paused, so nothing but an undo would be done."
 
 

@@ -2,28 +2,28 @@
 
 from datetime import UTC, datetime
 
-from nodetender.core.objects import Node, NodeClaim, instance_id_in
+from nodetender.core.model.objects import Node, NodeClaim, instance_id_in
 from nodetender.errors import Failure
-from nodetender.find import Home
-from nodetender.fleet import LiveCluster
+from nodetender.locate.fleet import LiveCluster
+from nodetender.locate.locator import Located
 from nodetender_cli.reach import Operator
 
 
-def locate(operator: Operator, name: str) -> tuple[str, Home]:
+def locate(operator: Operator, name: str) -> tuple[str, Located]:
     """With the instance's id."""
     name = name.strip().lower()
-    homes = [home for home in operator.in_each(lambda cluster: _in(cluster, name)).values() if home]
+    homes = [located for located in operator.in_each(lambda cluster: _in(cluster, name)).values() if located]
     if not homes:
         raise Failure(
             f"found no Node, NodeClaim or instance {name!r} in {', '.join(operator.fleet.clusters)}"
         )
     if len(homes) > 1:
-        clusters = " and ".join(home.cluster.name for _, home in homes)
+        clusters = " and ".join(located.cluster.name for _, located in homes)
         raise Failure(f"{name} is in {clusters}. Say which with --cluster.")
     return homes[0]
 
 
-def _in(cluster: LiveCluster, name: str) -> tuple[str, Home] | None:
+def _in(cluster: LiveCluster, name: str) -> tuple[str, Located] | None:
     now, api = datetime.now(UTC), cluster.api
     # Any other name would not address one object.
     named = (api.get(Node, name) or api.get(NodeClaim, name)) if _is_a_name(name) else None
@@ -36,7 +36,7 @@ def _in(cluster: LiveCluster, name: str) -> tuple[str, Home] | None:
     cluster.claims.rescan(now, force=True)
     node = named if isinstance(named, Node) else next(iter(cluster.nodes.get(instance_id)), None)
     claims = tuple(cluster.claims.get(instance_id))
-    return (instance_id, Home(cluster, node, claims)) if node or claims else None
+    return (instance_id, Located(cluster, node, claims)) if node or claims else None
 
 
 def _is_a_name(name: str) -> bool:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from nodetender.core.findings import Finding
-from nodetender.survey import survey
+from nodetender.sweep.compare import survey
+from nodetender.sweep.select import Finding
 from nodetender_cli import terminal
 from nodetender_cli.plan.locate import locate
 from nodetender_cli.reach import Operator
@@ -28,7 +28,7 @@ def show(operator: Operator, name: str | None, *, as_json: bool) -> bool:
     only = locate(operator, name)[0] if name else None
     with terminal.progress(f"Comparing {', '.join(operator.fleet.clusters)} with EC2"):
         found = survey(operator.fleet, datetime.now(UTC), SURVEY_SECONDS)
-    due = [_due(finding) for finding in found.findings if only in (None, finding.look.instance_id)]
+    due = [_due(finding) for finding in found.findings if only in (None, finding.request.instance_id)]
     notes = [
         *(f"{cluster}: is paused, so only an undo is due" for cluster in found.paused),
         *(f"{one.cluster}: {one.node or one.instance} is in a dry run" for one in due if one.dry_run),
@@ -60,6 +60,6 @@ def show(operator: Operator, name: str | None, *, as_json: bool) -> bool:
 
 
 def _due(finding: Finding) -> Due:
-    look, plan = finding.look, finding.decision
+    look, plan = finding.request, finding.decision
     actions = list(map(str, plan.writes))
     return Due(look.cluster, look.node, look.instance_id, plan.why, plan.evidence, actions, finding.dry_run)

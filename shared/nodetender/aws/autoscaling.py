@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodetender.aws.clients import Aws, calling
-from nodetender.core.notices import Hook
+from nodetender.core.model.notices import Hook
 from nodetender.errors import Failure
 
 

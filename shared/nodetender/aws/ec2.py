@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from nodetender.aws.clients import Aws, calling, error_code
-from nodetender.core.notices import UP, Kind, Notice
-from nodetender.core.seen import GROUP_TAG, Instance, NoInstance
+from nodetender.core.model.notices import UP, Kind, Notice
+from nodetender.core.model.observed import GROUP_TAG, Instance, NoInstance
 from nodetender.errors import Failure
 
 IDS_PER_CALL = 150  # EC2 takes at most 200 filter values

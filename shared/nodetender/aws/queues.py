@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from nodetender.aws.clients import Aws, calling
-from nodetender.core.look import LONGEST_DELAY, FollowUp
+from nodetender.core.model.requests import LONGEST_DELAY, FollowUp
 from nodetender.deployment import Deployment
 from nodetender.errors import Failure
 
@@ -25,7 +25,11 @@ class Queues:
             (False, self._deployment.changes_queue),
         ):
             entries = [
-                {"Id": str(at), "MessageBody": one.look.to_json(), "DelaySeconds": _delay_seconds(one, now)}
+                {
+                    "Id": str(at),
+                    "MessageBody": one.request.to_json(),
+                    "DelaySeconds": _delay_seconds(one, now),
+                }
                 for at, one in enumerate(follow_ups)
                 if one.urgent is urgent
             ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from nodetender.core.notices import (
+from nodetender.core.model.notices import (
     DOWN,
     MAINTENANCE,
     OFF,
@@ -17,8 +17,8 @@ from nodetender.core.notices import (
     Kind,
     Notice,
 )
-from nodetender.core.policy import Policy
-from nodetender.core.seen import Instance, NoInstance, Seen
+from nodetender.core.model.observed import Instance, NoInstance, Observed
+from nodetender.core.model.policy import Policy
 
 EC2_LAG = timedelta(minutes=2)  # how long EC2's answer may trail an event
 OVERSTAY = timedelta(minutes=5)  # an instance that still runs this long after its deadline is staying
@@ -38,11 +38,11 @@ class Belief:
 
 
 def believe(
-    notices: Sequence[Notice], recorded: Sequence[Notice], seen: Seen, policy: Policy, now: datetime
+    notices: Sequence[Notice], recorded: Sequence[Notice], observed: Observed, policy: Policy, now: datetime
 ) -> Belief:
-    state, evidence = current_state(notices, seen, now)
+    state, evidence = current_state(notices, observed, now)
     claimed = [
-        notice.model_copy(update={"over": True}) if notice.hook in seen.ended_hooks else notice
+        notice.model_copy(update={"over": True}) if notice.hook in observed.ended_hooks else notice
         for notice in (*recorded, *notices)
         if notice.kind in (*WARNINGS, *VOLUNTARY, Kind.HOOK)
     ]
@@ -51,44 +51,46 @@ def believe(
         notice
         for notice in claimed
         if (notice.subject in known or _is_news(notice, state, now))
-        and not _ended_by_start(notice, notices, recorded, seen, now)
+        and not _ended_by_start(notice, notices, recorded, observed, now)
         and (notice.kind in MAINTENANCE or not _expired(notice, state, policy, now))
     ]
     # The newest word on a maintenance decides, even if that word has expired.
     reasons = [
         notice
-        for notice in _on_ec2s_dates(_one_per_subject(holding, now), seen.scheduled)
+        for notice in _on_ec2s_dates(_one_per_subject(holding, now), observed.scheduled)
         if notice.kind not in MAINTENANCE
-        or not (_called_off(notice, (*notices, *seen.scheduled)) or _expired(notice, state, policy, now))
+        or not (_called_off(notice, (*notices, *observed.scheduled)) or _expired(notice, state, policy, now))
     ]
-    reasons += _state_reasons(state, notices, recorded, seen, now)
-    if (kept := _after_takeover(reasons, notices, recorded, seen)) is not None:
+    reasons += _state_reasons(state, notices, recorded, observed, now)
+    if (kept := _after_takeover(reasons, notices, recorded, observed)) is not None:
         return Belief(kept, state, evidence, taken_over=True)
     return Belief(tuple(sorted(reasons, key=lambda reason: (reason.time, reason.kind))), state, evidence)
 
 
-def current_state(notices: Sequence[Notice], seen: Seen, now: datetime) -> tuple[Kind | None, str]:
+def current_state(notices: Sequence[Notice], observed: Observed, now: datetime) -> tuple[Kind | None, str]:
     """The instance's state, if anything proves it, and that proof in words."""
-    if isinstance(seen.instance, Instance):
-        return seen.instance.state, f"EC2 says {seen.instance.state}"
+    if isinstance(observed.instance, Instance):
+        return observed.instance.state, f"EC2 says {observed.instance.state}"
     kinds = {notice.kind for notice in notices}
-    evidence = seen.instance.value
-    if seen.instance is NoInstance.ABSENT and Kind.TERMINATED in kinds:
+    evidence = observed.instance.value
+    if observed.instance is NoInstance.ABSENT and Kind.TERMINATED in kinds:
         return Kind.TERMINATED, f"{evidence}, after a terminated event"
-    if seen.instance is NoInstance.ABSENT and Kind.MISSING in kinds and may_be_gone(seen, now):
+    if observed.instance is NoInstance.ABSENT and Kind.MISSING in kinds and may_be_gone(observed, now):
         return Kind.TERMINATED, f"{evidence}, and it has been silent for ten minutes"
     return None, evidence
 
 
-def may_be_gone(seen: Seen, now: datetime) -> bool:
+def may_be_gone(observed: Observed, now: datetime) -> bool:
     """Whether EC2's not listing the instance could mean anything, with no event to say so."""
-    if not seen.objects or not seen.home_region:
+    if not observed.objects or not observed.home_region:
         return False
-    first = seen.objects[0]
-    silent_since = seen.node.not_ready_since if seen.node else max(claim.created for claim in seen.claims)
+    first = observed.objects[0]
+    silent_since = (
+        observed.node.not_ready_since if observed.node else max(claim.created for claim in observed.claims)
+    )
     in_provider_id = re.match(r"aws:///?([^/]+)/", first.provider_id or "")
     zone = in_provider_id[1] if in_provider_id else first.labels.get("topology.kubernetes.io/zone", "")
-    here = re.fullmatch(rf"{re.escape(seen.home_region)}([a-z]|-.+)", zone)
+    here = re.fullmatch(rf"{re.escape(observed.home_region)}([a-z]|-.+)", zone)
     return bool(here and silent_since and now - silent_since >= SILENCE)
 
 
@@ -120,23 +122,23 @@ def expiry(reason: Notice, policy: Policy) -> datetime | None:
 
 
 def _after_takeover(
-    reasons: Sequence[Notice], notices: Sequence[Notice], recorded: Sequence[Notice], seen: Seen
+    reasons: Sequence[Notice], notices: Sequence[Notice], recorded: Sequence[Notice], observed: Observed
 ) -> tuple[Notice, ...] | None:
     """The reasons to keep, if a new machine has registered under the Node's name, old provider ID and all.
 
     Doubt spares the Node: a dead one soon stops being Ready, and the sweep then finds it.
     """
-    if not (seen.node and seen.node.ready_since and any(reason.kind in OFF for reason in reasons)):
+    if not (observed.node and observed.node.ready_since and any(reason.kind in OFF for reason in reasons)):
         return None
-    launched = [seen.instance.launched] if isinstance(seen.instance, Instance) else []
-    began = max([seen.node.created, *launched])
+    launched = [observed.instance.launched] if isinstance(observed.instance, Instance) else []
+    began = max([observed.node.created, *launched])
     # A stop counts only once it is recorded, and then by its time as `reasons` may have corrected it.
     stops = [one for one in (*recorded, *reasons) if one.kind is Kind.STOPPED and one.time > began]
     stop = stops[-1] if stops and stops[0] in recorded else None
     # The sweep's notices bear the time at which it looked, so they are no sign that the instance was there.
     told = (one.due for one in (*recorded, *notices) if one.event_id and one.kind not in MAINTENANCE)
     last_sign = stop.time if stop else max([began + ROUNDING, *told, *(one.time for one in recorded)])
-    if seen.node.ready_since <= last_sign + TAKEOVER:
+    if observed.node.ready_since <= last_sign + TAKEOVER:
         return None
     # A stopped instance has its termination still to come, which must not count as a later sign.
     if not stop and any(reason.kind is Kind.STOPPED for reason in reasons):
@@ -156,20 +158,20 @@ def _expired(reason: Notice, state: Kind | None, policy: Policy, now: datetime) 
 
 
 def _ended_by_start(
-    reason: Notice, notices: Sequence[Notice], recorded: Sequence[Notice], seen: Seen, now: datetime
+    reason: Notice, notices: Sequence[Notice], recorded: Sequence[Notice], observed: Observed, now: datetime
 ) -> bool:
     if reason.hook and reason.over:
         returns = (notice.time for notice in notices if notice.kind is Kind.IN_SERVICE)
         if any(time >= reason.time for time in returns):
             return True
-    if seen.restarted and seen.restarted > reason.time + ROUNDING:
+    if observed.restarted and observed.restarted > reason.time + ROUNDING:
         return True
-    if not isinstance(seen.instance, Instance):
+    if not isinstance(observed.instance, Instance):
         return False
-    launched = seen.instance.launched
+    launched = observed.instance.launched
     # Times are in whole seconds. Having seen the instance down settles a tie.
     was_down = any(other.kind in DOWN and reason.time <= other.time <= launched for other in recorded)
-    if was_down and seen.instance.state in UP:
+    if was_down and observed.instance.state in UP:
         return True
     # With no other sign of a restart, a live notice stands until we are told of the start.
     told = any(notice.kind in UP and notice.time >= reason.time for notice in notices)
@@ -219,12 +221,16 @@ def _called_off(maintenance: Notice, others: Sequence[Notice]) -> bool:
 
 
 def _state_reasons(
-    state: Kind | None, notices: Sequence[Notice], recorded: Sequence[Notice], seen: Seen, now: datetime
+    state: Kind | None,
+    notices: Sequence[Notice],
+    recorded: Sequence[Notice],
+    observed: Observed,
+    now: datetime,
 ) -> list[Notice]:
     def still_holds(reason: Notice) -> bool:
         if state is None or state is reason.kind:
             return True
-        if not isinstance(seen.instance, Instance) or seen.instance.launched >= reason.time:
+        if not isinstance(observed.instance, Instance) or observed.instance.launched >= reason.time:
             return False
         # With no start since, an earlier state is a stale answer. A stopped instance stays off as it ends.
         stale = STATES.index(state) < STATES.index(reason.kind) and abs(now - reason.time) < EC2_LAG

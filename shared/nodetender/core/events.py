@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from nodetender.core.look import VERSION_KEY, Look
-from nodetender.core.notices import (
+from nodetender.core.model.notices import (
     INSTANCE_ID,
     NOTICE_PERIOD,
     Hook,
@@ -21,6 +20,7 @@ from nodetender.core.notices import (
     Time,
     Value,
 )
+from nodetender.core.model.requests import VERSION_KEY, Request
 
 MAX_BODY = 1024 * 1024  # that SQS allows
 HEARTBEAT = "heartbeat"
@@ -43,7 +43,7 @@ class Scope:
 @dataclass(frozen=True)
 class Parsed:
     kind: str  # for counting
-    looks: tuple[Look, ...] = ()
+    requests: tuple[Request, ...] = ()
     event_id: str = ""
 
 
@@ -53,14 +53,16 @@ def parse(body: str, scope: Scope) -> Parsed:
     try:
         message = _OBJECT.validate_json(body)
         if VERSION_KEY in message:
-            look = Look.model_validate(message)
+            look = Request.model_validate(message)
             return Parsed("sweep" if look.swept else "follow-up", (look,))
         event = Envelope.model_validate(message)
         if (event.source, event.detail_type) not in _EVENTS:
             return Parsed("other", event_id=event.id)
         kind, model = _EVENTS[event.source, event.detail_type]
         notices = dict(model.model_validate(event.detail).notices(event, scope))
-        looks = tuple(Look.about(instance_id, notices=(notice,)) for instance_id, notice in notices.items())
+        looks = tuple(
+            Request.about(instance_id, notices=(notice,)) for instance_id, notice in notices.items()
+        )
         return Parsed(kind, looks, event.id)
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]

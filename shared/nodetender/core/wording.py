@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from nodetender.core.actions import Finished
 from nodetender.core.believe import expiry
-from nodetender.core.case import Case
-from nodetender.core.mark import Progress
-from nodetender.core.notices import MAINTENANCE, VOLUNTARY, Kind, Notice
+from nodetender.core.context import PlanContext
+from nodetender.core.model.actions import Finished
+from nodetender.core.model.mark import Progress
+from nodetender.core.model.notices import MAINTENANCE, VOLUNTARY, Kind, Notice
 from nodetender.core.rules import Level, why_spared
 
 _WORDS = {
@@ -34,42 +34,45 @@ def describe(reason: Notice) -> str:
     return f"{words} on {clock(reason.due)}" if reason.kind in MAINTENANCE else words
 
 
-def says(case: Case, progress: Progress | None) -> str:
+def says(context: PlanContext, progress: Progress | None) -> str:
     """At most 130 characters, which is what `kubectl describe` shows."""
-    if not (case.intent and progress):
-        return f"Noted by nodetender: {_TAKEN_OVER if case.belief.taken_over else describe(case.reasons[0])}"
-    reason = describe(case.intent.reason)
-    if case.level is Level.NONE:
+    if not (context.intent and progress):
+        noted = _TAKEN_OVER if context.belief.taken_over else describe(context.reasons[0])
+        return f"Noted by nodetender: {noted}"
+    reason = describe(context.intent.reason)
+    if context.level is Level.NONE:
         return f"NodeClaim deleted by nodetender: {reason}"
-    ends = [expiry(intent.reason, case.policy) for intent in case.budget.intents if intent.level]
+    ends = [expiry(intent.reason, context.policy) for intent in context.budget.intents if intent.level]
     until = "the instance is gone or back" if None in ends else clock(max(filter(None, ends)))
-    return f"{'Fenced' if case.level >= Level.FENCE else 'Cordoned'} by nodetender: {reason}; until {until}"
+    return (
+        f"{'Fenced' if context.level >= Level.FENCE else 'Cordoned'} by nodetender: {reason}; until {until}"
+    )
 
 
-def rule(case: Case) -> str:
-    if case.intent:
-        return f"{case.intent.reason.kind}/{'karpenter' if case.seen.is_karpenters else 'plain'}"
-    if case.intents:
+def rule(context: PlanContext) -> str:
+    if context.intent:
+        return f"{context.intent.reason.kind}/{'karpenter' if context.observed.is_karpenters else 'plain'}"
+    if context.intents:
         return "wait"
-    return "undo" if case.old and case.seen.node else "none"
+    return "undo" if context.old and context.observed.node else "none"
 
 
-def why(case: Case) -> str:
-    if case.belief.taken_over:
+def why(context: PlanContext) -> str:
+    if context.belief.taken_over:
         return _TAKEN_OVER
-    if case.seen.node and case.seen.node.mark_is_unreadable and case.level is Level.NONE:
+    if context.observed.node and context.observed.node.mark_is_unreadable and context.level is Level.NONE:
         return "the Node's mark is damaged or from a newer release"
-    if case.intent and (case.level > Level.NONE or case.intent.deletes_claims):
-        return describe(case.intent.reason)
-    if case.budget.waiting:
-        return f"{describe(case.budget.waiting.reason)}: waiting for a budget slot"
-    if later := {intent.start: intent.reason for intent in case.intents if intent.start}:
+    if context.intent and (context.level > Level.NONE or context.intent.deletes_claims):
+        return describe(context.intent.reason)
+    if context.budget.waiting:
+        return f"{describe(context.budget.waiting.reason)}: waiting for a budget slot"
+    if later := {intent.start: intent.reason for intent in context.intents if intent.start}:
         return f"{describe(later[min(later)])}: waiting until {clock(min(later))}"
-    if case.belief.reasons:
-        reason = case.belief.reasons[0]
-        spared = reason.kind in VOLUNTARY and why_spared(reason, case.seen, case.policy)
+    if context.belief.reasons:
+        reason = context.belief.reasons[0]
+        spared = reason.kind in VOLUNTARY and why_spared(reason, context.observed, context.policy)
         return f"{describe(reason)}: {spared or 'there is nothing to do for it now'}"
-    return "the last reason has ended" if case.old else "no notice holds any longer"
+    return "the last reason has ended" if context.old else "no notice holds any longer"
 
 
 def outcome_in_words(finished: Finished) -> str:

@@ -10,8 +10,7 @@ from urllib.parse import quote
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from nodetender.core.look import Announcement
-from nodetender.core.objects import (
+from nodetender.core.model.objects import (
     AWSMachine,
     AWSMachinePool,
     CapiCluster,
@@ -23,6 +22,7 @@ from nodetender.core.objects import (
     Object,
     Pod,
 )
+from nodetender.core.model.requests import KubeEvent
 from nodetender.errors import Conflict, Failure
 from nodetender.kube import rbac
 from nodetender.kube.transport import Reply, Transport
@@ -178,7 +178,7 @@ class Api(Transport):
         budget = re.search(r"disruption budget (\S+)", reply.cause("DisruptionBudget") or "")
         return f"PodDisruptionBudget {budget[1]}" if budget else reply.message
 
-    def announce(self, event: Announcement, name: str, *, dry_run: bool = False) -> None:
+    def announce(self, event: KubeEvent, name: str, *, dry_run: bool = False) -> None:
         body = {
             "metadata": {"name": name},
             "eventTime": event.time.isoformat(timespec="microseconds"),

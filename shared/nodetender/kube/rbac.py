@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from nodetender.core.policy import Mode
-from nodetender.settings import Cluster, Settings, Way
+from nodetender.core.model.policy import Mode
+from nodetender.settings import AuthMethod, Cluster, Settings
 
 CONSUMER_GROUP = "nodetender"
 SWEEP_GROUP = "nodetender-sweep"
@@ -46,7 +46,7 @@ def manifests(settings: Settings, cluster: Cluster) -> list[Manifest]:
     consumer: list[Manifest] = [{"apiGroup": _RBAC, "kind": "Group", "name": CONSUMER_GROUP}]
     sweep: list[Manifest] = [{"apiGroup": _RBAC, "kind": "Group", "name": SWEEP_GROUP}]
     account = []
-    if cluster.way is Way.KUBECONFIG:
+    if cluster.auth_method is AuthMethod.KUBECONFIG:
         consumer.append({"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": LEASE_NAMESPACE})
         account = _service_account()
     return [

@@ -3,8 +3,8 @@
 import time
 from dataclasses import replace
 
-from nodetender.core.mark import ANNOTATION
-from nodetender.core.objects import EXCLUSION_LABEL
+from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.objects import EXCLUSION_LABEL
 from nodetender.settings import Settings
 from nodetender_local import events
 from nodetender_local.stack import LocalStack

@@ -1,0 +1,135 @@
+"""An instance's AWSMachines and AWSMachinePool, which may be in another cluster than its Node."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from nodetender.consumer import report
+from nodetender.consumer.apply import Applier, retry_on_conflict
+from nodetender.consumer.batch import Batch
+from nodetender.core.believe import current_state
+from nodetender.core.model.actions import Decision
+from nodetender.core.model.objects import AWSMachine, AWSMachinePool, Node
+from nodetender.core.model.observed import CAPA_CLUSTER_TAG, GROUP_TAG, Instance, Observed
+from nodetender.core.model.policy import Mode
+from nodetender.core.steps import cluster_api
+from nodetender.errors import Failure
+from nodetender.locate.fleet import LiveCluster
+from nodetender.locate.index import Index, NotYet
+from nodetender.locate.locator import Located, Locator, node_names
+
+Target = AWSMachine | AWSMachinePool
+
+MOST_NODES_READ = 300  # of one pool in one look; those whose version is not listed yet come first
+
+
+def tend_machines(
+    batch: Batch, locator: Locator, located: Located | None, node_mode: Mode, *, paused: bool
+) -> bool:
+    """Whether the instance has any. The mode and the pause of its Node's cluster count for them too."""
+
+    def reconcile(cluster: LiveCluster, found: Target, again: bool) -> None:
+        target = cluster.api.get(type(found), found.name, found.namespace) if again else found
+        if not target or target.uid != found.uid:
+            return
+        decision, unfinished = _decide(batch, locator, cluster, target)
+        modes = (node_mode, batch.fleet.settings.policy_for(cluster.config, target.labels).mode)
+        applier = Applier(batch, cluster, locator.work.instance_id)
+        where = Located(cluster, located.node if located else None)
+        with report.logging_decision(batch.telemetry, locator.work, where, decision, applier):
+            applier.run(
+                decision.actions, dry_run=Mode.DRY_RUN in modes, paused=paused or cluster.lease().paused
+            )
+        if unfinished:
+            raise unfinished
+
+    locator.read_hints(briefly=False)
+    targets = _find(locator, located)
+    for cluster, target in targets:
+        instance_id = locator.work.instance_id
+        if isinstance(target, AWSMachine) or batch.pools.setdefault(target.uid, instance_id) == instance_id:
+            retry_on_conflict(partial(reconcile, cluster, target))
+    return bool(targets)
+
+
+def _find(locator: Locator, located: Located | None) -> list[tuple[LiveCluster, Target]]:
+    instance, instance_id = locator.instance, locator.work.instance_id
+    tags = instance.tags if instance else {}
+    since = locator.settled_by()
+
+    def worth_asking(cluster: LiveCluster) -> list[tuple[Index[Any], str]]:
+        keys = ((cluster.machines, instance_id), (cluster.pools, tags.get(GROUP_TAG)))
+        return [(index, key) for index, key in keys if key and (index.knows(key) or not index.covers(since))]
+
+    def is_the_instances(target: Target) -> bool:
+        if isinstance(target, AWSMachine):
+            return True
+        return bool(instance and cluster_api.is_pool_of(target, instance, locator.fleet.aws.region))
+
+    def look_in(cluster: LiveCluster) -> list[Target]:
+        found = (target for index, key in worth_asking(cluster) for target in index.find(key, since))
+        return list(filter(is_the_instances, found))
+
+    # CAPA's tag names the workload cluster, so it says that there is a management cluster but not which.
+    expected = located and any(key.startswith(CAPA_CLUSTER_TAG) for key in tags)
+    problems: list[Failure | NotYet] = []
+    for cluster, answer in locator.fleet.ask(
+        list(filter(worth_asking, locator.fleet.clusters.values())), look_in
+    ):
+        if isinstance(answer, NotYet):
+            problems.append(answer)
+        elif isinstance(answer, Failure):
+            locator.unanswered[cluster.name] = answer
+            if expected or cluster.machines.knows(instance_id) or (located and located.cluster is cluster):
+                problems.append(answer)
+        elif answer:
+            return [(cluster, target) for target in answer]
+    if problems:
+        raise problems[0]
+    return []
+
+
+def _decide(
+    batch: Batch, locator: Locator, cluster: LiveCluster, target: Target
+) -> tuple[Decision, Failure | None]:
+    """Also gives the failure that leaves the decision incomplete, if there is one."""
+    what, work, now = f"{type(target).__name__} {target.key}", locator.work, batch.now()
+    rule = "machine" if isinstance(target, AWSMachine) else "pool"
+    if why := batch.fleet.why_skipped(cluster, target):
+        return Decision(f"{what} is skipped: {why}", rule), None
+    state, evidence = current_state(work.notices, Observed(batch.instances.state(work.instance_id)), now)
+    if isinstance(target, AWSMachine):
+        patches = cluster_api.label_machine(target, state)
+        return Decision(f"{what} follows its instance's state", rule, evidence, tuple(patches)), None
+    members = batch.instances.ec2.members_of(target.name)
+    versioned = {one.get("instanceID") for one in target.instances if one.get("version")}
+    asked = sorted(members, key=lambda member: member.id in versioned)[:MOST_NODES_READ]
+    nodes, failure = _nodes_of(locator, asked)
+    patches = cluster_api.update_pool(target, {member.id: nodes.get(member.id) for member in members}, now)
+    ready = sum(not node.not_ready_since for node in nodes.values())
+    why = f"{what} has {len(members)} instances, {ready} Ready"
+    why += f" of the {len(asked)} read" if len(asked) < len(members) else ""
+    return Decision(why, rule, evidence, tuple(patches)), failure
+
+
+def _nodes_of(locator: Locator, members: list[Instance]) -> tuple[dict[str, Node], Failure | None]:
+    """A pool's instances all join one cluster. If that does not answer, the pool is listed without them."""
+
+    def nodes_in(cluster: LiveCluster) -> dict[str, Node]:
+        nodes: dict[str, Node] = {}
+        for member in members:
+            with suppress(NotYet):
+                for node in cluster.nodes.find(member.id, locator.since, node_names(cluster, member)):
+                    nodes[member.id] = node
+        return nodes
+
+    clusters = list(locator.fleet.clusters.values())
+    named = {name for member in members for name in member.cluster_names}
+    likely = [c for c in clusters if c.name in named or any(c.nodes.knows(member.id) for member in members)]
+    failure = None
+    for _, answer in locator.fleet.ask(likely or clusters, nodes_in):
+        if isinstance(answer, dict) and answer:
+            return answer, None
+        if isinstance(answer, Failure) and likely:
+            failure = answer
+    return {}, failure

@@ -1,0 +1,200 @@
+"""One SQS batch: parse each message, reconcile each instance side by side, and settle each record."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType
+from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
+from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+
+from nodetender import metrics
+from nodetender.aws.ec2 import Ec2
+from nodetender.aws.notifier import notify
+from nodetender.aws.queues import Queues
+from nodetender.consumer import report
+from nodetender.consumer.batch import Batch
+from nodetender.consumer.reconcile import Reconciler
+from nodetender.core.events import HEARTBEAT, Parsed, Scope, Unreadable, parse
+from nodetender.core.model.actions import Decision
+from nodetender.core.model.requests import FollowUp, Request, Work
+from nodetender.deployment import Deployment, back_off_seconds
+from nodetender.errors import Failure
+from nodetender.locate.fleet import Fleet, LiveCluster
+from nodetender.locate.instance_cache import InstanceCache
+from nodetender.telemetry import Telemetry
+
+SETTLING_SECONDS = 5  # kept back from the function's time, for sending follow-ups and settling
+FLUSH_SECONDS = 0.25  # the longest that a slow instance holds up another's follow-up
+FORWARD_SECONDS = 0.25  # the longest that a forward holds up its NodeClaim's delete
+
+Failures = dict[str, BaseException]  # by message id
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    body: str
+    sent: datetime
+    source_arn: str
+    receipt: str
+    receives: int
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> "Message":
+        attributes = record.get("attributes", {})
+        return cls(
+            id=record["messageId"],
+            body=record["body"],
+            sent=datetime.fromtimestamp(min(int(attributes["SentTimestamp"]) / 1000, time.time()), UTC),
+            source_arn=record["eventSourceARN"],
+            receipt=record["receiptHandle"],
+            receives=int(attributes["ApproximateReceiveCount"]),
+        )
+
+
+class Consumer:
+    def __init__(
+        self, fleet: Fleet, deployment: Deployment, now: Callable[[], datetime] = lambda: datetime.now(UTC)
+    ) -> None:
+        self.fleet, self.telemetry, self.now = fleet, Telemetry(deployment.name), now
+        self._queues = Queues(fleet.aws, deployment)
+        self._scope = Scope(fleet.aws.region, fleet.settings.hook_names)
+        self._workers = ThreadPoolExecutor(32)
+        self._callers = ThreadPoolExecutor(16)  # apart from the workers, which wait for them
+
+    def consume(self, records: list[dict[str, Any]], seconds_left: float) -> PartialItemFailureResponse:
+        messages = {record["messageId"]: Message.of(record) for record in records}
+        try:
+            failures = self._reconcile_all(messages, time.time() + seconds_left - SETTLING_SECONDS)
+            backing_off = [
+                self._callers.submit(self._back_off, messages[id], why) for id, why in failures.items()
+            ]
+            wait(backing_off, timeout=SETTLING_SECONDS / 2)
+            self.telemetry.count(metrics.FAILED, value=len(failures))
+            self.telemetry.count(metrics.SETTLED, value=len(messages) - len(failures))
+        finally:
+            self.telemetry.flush()
+
+        def settle(record: SQSRecord) -> None:
+            if record.message_id in failures:
+                raise Failure(str(failures[record.message_id]))
+
+        processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
+        with processor(records, settle):
+            processor.process()
+        return processor.response()
+
+    def _reconcile_all(self, messages: dict[str, Message], stop_at: float) -> Failures:
+        requests: dict[str, dict[str, Request]] = defaultdict(dict)
+        bodies: dict[str, str] = {}
+        jobs: dict[Future[Any], list[str]] = {}
+        for message in messages.values():
+            try:
+                parsed = parse(message.body, self._scope)
+            except Unreadable as unreadable:
+                jobs[self._workers.submit(self._dead_letter, message, str(unreadable))] = [message.id]
+                continue
+            self.telemetry.count(metrics.RECEIVED, parsed.kind)
+            bodies[parsed.event_id] = message.body
+            if len(parsed.requests) == 1 and parsed.requests[0].cluster in (None, *self.fleet.clusters):
+                requests[parsed.requests[0].instance_id][message.id] = parsed.requests[0]
+            else:
+                jobs[self._workers.submit(self._other, message, parsed)] = [message.id]
+
+        instances = InstanceCache(Ec2(self.fleet.aws), list(requests), self._callers)
+        batch = Batch(
+            self.fleet, self.telemetry, instances, partial(self._forward, bodies), self.now, stop_at
+        )
+        for of_instance in requests.values():
+            since = max(request.since or messages[id].sent for id, request in of_instance.items())
+            reconciler = Reconciler(batch, Work(of_instance), min(since, datetime.now(UTC)))
+            jobs[self._workers.submit(reconciler.run)] = list(of_instance)
+
+        failures: Failures = {}
+        running = set(jobs)
+        while running and time.time() < stop_at:
+            running = wait(running, timeout=FLUSH_SECONDS).not_done
+            follow_ups = [batch.follow_ups.get() for _ in range(batch.follow_ups.qsize())]
+            for at, failure in self._queues.send(follow_ups, self.now()).items():
+                failures |= dict.fromkeys(requests[follow_ups[at].request.instance_id], failure)
+                self.telemetry.log.warning("message failed", extra={"error": str(failure)})
+        for job, ids in jobs.items():
+            failures |= self._failures_of(job, ids, in_time=job not in running)
+        if batch.notifications:
+            telling = self._callers.submit(self._notify, batch)
+            wait([telling], timeout=SETTLING_SECONDS / 4)
+        return failures
+
+    def _failures_of(self, job: Future[Any], ids: list[str], *, in_time: bool) -> Failures:
+        error = job.exception() if in_time else Failure("the invocation ran out of time")
+        if not error:
+            return job.result() or {}
+        # Even a fault of our own fails only its own messages.
+        trace = None if isinstance(error, Failure) else error
+        self.telemetry.log.error(
+            "message failed", exc_info=trace, extra={"message_ids": ids, "error": str(error)}
+        )
+        return dict.fromkeys(ids, error)
+
+    def _other(self, message: Message, parsed: Parsed) -> None:
+        if parsed.kind == HEARTBEAT:
+            self._heartbeat()
+        elif len(parsed.requests) > 1:
+            # One Health event can name hundreds of instances. Apart, each succeeds or fails by itself.
+            apart = [
+                FollowUp(request, self.now()).carrying(since=message.sent) for request in parsed.requests
+            ]
+            for failure in self._queues.send(apart, self.now()).values():
+                raise failure
+        elif parsed.requests:
+            work, why = Work({message.id: parsed.requests[0]}), "its cluster has left the settings"
+            report.log_decision(self.telemetry, work, None, Decision(why), "nothing")
+        else:
+            report.log_passed_over(self.telemetry, parsed)
+
+    def _heartbeat(self) -> None:
+        def probe(cluster: LiveCluster) -> None:
+            cluster.lease(fresh=True)
+            cluster.api.node_count()
+
+        for cluster, problem in self.fleet.ask(list(self.fleet.clusters.values()), probe):
+            self.telemetry.count(metrics.CLUSTER_FAILURES, cluster.name, value=int(bool(problem)))
+            line = {"cluster": cluster.name, "error": problem and str(problem)}
+            (self.telemetry.log.warning if problem else self.telemetry.log.info)("heartbeat", extra=line)
+        self.telemetry.count(metrics.HEARTBEATS)
+
+    def _dead_letter(self, message: Message, cause: str) -> None:
+        self.telemetry.count(metrics.RECEIVED, "unreadable")
+        self._queues.dead_letter(message.body, cause, message.source_arn)
+        self.telemetry.count(metrics.UNREADABLE)
+        self.telemetry.log.error("unreadable message", extra={"message_ids": [message.id], "error": cause})
+
+    def _forward(self, bodies: dict[str, str], queue_arn: str, event_id: str) -> bool:
+        def send() -> None:
+            try:
+                self._queues.forward(queue_arn, bodies[event_id])
+            except Failure as failure:
+                self.telemetry.side_effect_failed(failure)
+
+        if event_id not in bodies:  # a warning that waited in a follow-up no longer has its event
+            return False
+        wait([self._callers.submit(send)], timeout=FORWARD_SECONDS)
+        return True
+
+    def _notify(self, batch: Batch) -> None:
+        for failure in notify(self.fleet.aws, self.fleet.settings.notifications, batch.notifications):
+            self.telemetry.side_effect_failed(failure)
+
+    def _back_off(self, message: Message, failure: BaseException) -> None:
+        asked = failure.retry_after_seconds if isinstance(failure, Failure) else 0
+        # If this fails, the queue's own visibility timeout brings the message back.
+        with suppress(Failure):
+            seconds = max(back_off_seconds(message.receives), asked)
+            self._queues.redeliver_in(seconds, message.source_arn, message.receipt)

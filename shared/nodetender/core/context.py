@@ -1,0 +1,88 @@
+"""A case is what one look has settled before it compares any object: the reasons, and the intent."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from nodetender.core.believe import Belief, believe
+from nodetender.core.model.mark import Mark, Progress
+from nodetender.core.model.notices import OFF, Notice
+from nodetender.core.model.objects import Node, NodeClaim
+from nodetender.core.model.observed import Observed
+from nodetender.core.model.policy import Policy
+from nodetender.core.model.requests import Work
+from nodetender.core.rules import Intent, Level, intents_for, merge
+from nodetender.core.steps.slots import Admission, admit
+
+
+@dataclass(frozen=True)
+class PlanContext:
+    work: Work
+    observed: Observed
+    policy: Policy
+    now: datetime
+    old: Mark | None
+    belief: Belief
+    intents: tuple[Intent, ...]  # due or not
+    budget: Admission
+    intent: Intent | None  # those that are due and admitted, merged
+
+    @property
+    def level(self) -> Level:
+        return self.intent.level if self.intent else Level.NONE
+
+    @property
+    def reasons(self) -> tuple[Notice, ...]:
+        """Those worth recording."""
+        return tuple(dict.fromkeys(intent.reason for intent in self.intents))
+
+    @property
+    def before(self) -> Progress | None:
+        return self.old.progress if self.old else None
+
+    @property
+    def doomed_claims(self) -> list[NodeClaim]:
+        wanted = self.intent and self.intent.deletes_claims
+        return [claim for claim in self.observed.claims if wanted and not claim.deletion]
+
+    @property
+    def is_off(self) -> bool:
+        return self.belief.taken_over or any(reason.kind in OFF for reason in self.reasons)
+
+    @property
+    def is_urgent(self) -> bool:
+        return any(reason.is_live(self.now) for reason in self.reasons)
+
+    @property
+    def draining(self) -> bool:
+        """Whether pods are on their way out, by our hand or Karpenter's."""
+        return bool(self.intent and self.intent.empties_node and not self.is_off)
+
+    def is_recorded(self, reason: Notice) -> bool:
+        return bool(self.old and reason in self.old.reasons)
+
+
+def assess(work: Work, observed: Observed, policy: Policy, now: datetime) -> PlanContext:
+    old = mark_in_force(work, observed.node)
+    belief = believe(work.notices, old.reasons if old else (), observed, policy, now)
+    intents = (
+        tuple(map(Intent, belief.reasons))
+        if belief.taken_over
+        else intents_for(belief.reasons, observed, policy)
+    )
+    if observed.node and observed.node.mark_is_unreadable:
+        intents = tuple(_sparing_the_node(intent, now) for intent in intents)
+    due = [intent for intent in intents if not intent.start or intent.start <= now]
+    budget = admit(work.instance_id, due, observed, policy, now)
+    return PlanContext(work, observed, policy, now, old, belief, intents, budget, merge(budget.intents))
+
+
+def mark_in_force(work: Work, node: Node | None) -> Mark | None:
+    """The Node's own mark is the record. A follow-up's copy counts only where that cannot be had."""
+    return node.mark if node and not node.mark_is_unreadable else work.carried()
+
+
+def _sparing_the_node(intent: Intent, now: datetime) -> Intent:
+    """We could not undo what we cannot record, so only a live notice may touch such a Node."""
+    if intent.reason.is_live(now):
+        return intent
+    return Intent(intent.reason, deletes_claims=intent.deletes_claims and not intent.budgeted)

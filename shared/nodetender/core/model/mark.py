@@ -1,0 +1,62 @@
+"""The mark is our one annotation on a Node: why we touched it, what we added, and who looks next.
+
+Marks outlive releases. Unknown keys are ignored, so a key that is safe to miss can be added. Anything else
+needs a new version number, and that includes a new default: a value that equals its default is not written.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Literal, Self
+
+from pydantic import Field, field_validator
+
+from nodetender.core.model.notices import REASONS, InstanceId, Notice, Time, Value
+
+ANNOTATION = "nodetender.io/mark"
+
+
+class Addition(StrEnum):
+    CORDON = "cordon"
+    EXCLUSION = "exclusion"  # from external load balancers
+    FENCE = "fence"
+
+
+class Progress(Value):
+    """Present from the first thing that we do to a Node, until it is undone."""
+
+    drain_start: Time | None = None
+    pods: int = 0  # the most that any look found still to leave
+    blocked: dict[str, str] = Field(default_factory=dict)  # pod -> what refused its eviction
+    deleted: tuple[str, ...] = ()  # at the deadline
+    finished: bool = False
+
+
+class Mark(Value):
+    says: str = ""  # first, because `kubectl describe` shows only the start of a long annotation
+    version: Literal[1]
+    instance_id: InstanceId
+    reasons: tuple[Notice, ...] = Field(min_length=1)
+    added: tuple[Addition, ...] = ()
+    karpenter: bool = False  # the Node had a NodeClaim
+    progress: Progress | None = None
+    requeue_at: Time | None = Field(None, alias="look_at")
+    # The message whose follow-up makes that look. Other messages send none, so follow-ups don't multiply.
+    # Without one, the look is left to the sweep.
+    requeue_owner: str | None = Field(None, alias="booked_by")
+
+    @field_validator("reasons")
+    @classmethod
+    def _only_reasons(cls, reasons: tuple[Notice, ...]) -> tuple[Notice, ...]:
+        if any(reason.kind not in REASONS for reason in reasons):
+            raise ValueError("holds a notice that is never a reason")
+        return reasons
+
+    def with_refusals(self, blocked: Mapping[str, str]) -> Self:
+        """Refusals are learnt after the mark is written, so they reach the next look in its follow-up."""
+        if not self.progress:
+            return self
+        progress = self.progress.model_copy(update={"blocked": {**self.progress.blocked, **blocked}})
+        return self.model_copy(update={"progress": progress})
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)

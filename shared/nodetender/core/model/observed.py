@@ -1,0 +1,97 @@
+"""What one look found out about an instance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum
+
+from nodetender.core.model.notices import ROUNDING, Hook, Kind, Notice
+from nodetender.core.model.objects import Lease, Node, NodeClaim, Pod
+
+CAPA_CLUSTER_TAG = "sigs.k8s.io/cluster-api-provider-aws/cluster/"
+GROUP_TAG = "aws:autoscaling:groupName"
+
+_CLUSTER_IN_KEY = ("kubernetes.io/cluster/", CAPA_CLUSTER_TAG)
+_CLUSTER_IN_VALUE = (
+    "aws:eks:cluster-name",
+    "eks:cluster-name",
+    "eks:eks-cluster-name",
+    "alpha.eksctl.io/cluster-name",
+    "KubernetesCluster",
+)
+
+
+def clusters_named_by(tags: Mapping[str, str]) -> set[str]:
+    """An instance's tags, or its Auto Scaling group's."""
+    return {tags[key] for key in _CLUSTER_IN_VALUE if key in tags} | {
+        key.removeprefix(prefix) for key in tags for prefix in _CLUSTER_IN_KEY if key.startswith(prefix)
+    }
+
+
+@dataclass(frozen=True)
+class Instance:
+    id: str
+    state: Kind
+    launched: datetime  # EC2 renews this at each start
+    hibernates: bool = False
+    tags: Mapping[str, str] = field(default_factory=dict)
+    vpc_id: str | None = None
+    dns_name: str | None = None
+    address: str | None = None
+
+    @property
+    def cluster_names(self) -> set[str]:
+        return clusters_named_by(self.tags)
+
+    @property
+    def node_names(self) -> dict[str, str]:
+        """What its Node would be called, by naming scheme."""
+        host, _, domain = (self.dns_name or "").partition(".")
+        names = {
+            "dns": self.dns_name,
+            "id": self.id,
+            "id and domain": domain and f"{self.id}.{domain}",
+            "host": f"ip-{self.address.replace('.', '-')}" if self.address else host,
+        }
+        return {scheme: name for scheme, name in names.items() if name}
+
+
+class NoInstance(Enum):
+    ABSENT = "EC2 does not list the instance"
+    UNKNOWN = "EC2 was not waited for"
+
+
+@dataclass(frozen=True)
+class Observed:
+    instance: Instance | NoInstance = NoInstance.UNKNOWN
+    node: Node | None = None
+    claims: tuple[NodeClaim, ...] = ()
+    pods: tuple[Pod, ...] | None = None  # listed only by the booked follow-up
+    lease: Lease = field(default_factory=Lease)
+    node_count: int = 0  # counted only for voluntary work
+    scheduled: tuple[Notice, ...] = ()  # the maintenance that EC2 itself lists
+    ended_hooks: frozenset[Hook] = frozenset()  # Auto Scaling said that these no longer wait
+    home_region: str | None = None  # ours, if the cluster's instances are known to live in this account
+    hint: Instance | None = None  # an earlier answer, which is no evidence of the state
+
+    @property
+    def objects(self) -> tuple[Node | NodeClaim, ...]:
+        return (self.node, *self.claims) if self.node else self.claims
+
+    @property
+    def restarted(self) -> datetime | None:
+        """When the instance was last started, if its Node was there before."""
+        instance = self.instance if isinstance(self.instance, Instance) else self.hint
+        if instance and self.node and instance.launched > self.node.created + ROUNDING:
+            return instance.launched
+        return None
+
+    @property
+    def is_karpenters(self) -> bool:
+        # Karpenter's Node can outlive its NodeClaim, and deleting it is still not ours to do.
+        node = self.node
+        return bool(
+            self.claims
+            or (node and (node.claim_names or "karpenter.sh/termination" in node.finalizers))
+            or (node and node.mark and node.mark.karpenter)
+        )

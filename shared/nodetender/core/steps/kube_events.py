@@ -1,0 +1,97 @@
+"""The Kubernetes Events that tell of a notice, and of what we did about it."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from nodetender.core import wording
+from nodetender.core.context import PlanContext
+from nodetender.core.model.actions import Finished
+from nodetender.core.model.mark import ANNOTATION, Addition
+from nodetender.core.model.notices import Kind
+from nodetender.core.model.objects import Node, NodeClaim
+from nodetender.core.model.requests import KubeEvent
+from nodetender.core.steps.node import Change
+
+# Where Karpenter has an Event reason for the same thing it is spelt its way, so that alerts keep working.
+_OF_NOTICE = {
+    Kind.SPOT: "SpotInterrupted",
+    Kind.HIBERNATE: "SpotInterrupted",
+    Kind.RESERVATION: "CapacityReservationInstanceInterrupted",
+    Kind.HOOK: "LifecycleHookWaiting",
+    Kind.REBALANCE: "SpotRebalanceRecommendation",
+    Kind.RETIREMENT: "InstanceUnhealthy",
+    Kind.REBOOT: "InstanceUnhealthy",
+    Kind.STOPPING: "InstanceStopping",
+    Kind.STOPPED: "InstanceStopping",
+    Kind.SHUTTING_DOWN: "InstanceTerminating",
+    Kind.TERMINATED: "InstanceTerminating",
+}
+_OF_OUTCOME = {"drained": "Drained", "timed-out": "DrainTimedOut"}
+
+
+def of_news(context: PlanContext) -> Iterator[KubeEvent]:
+    for reason in context.belief.reasons:
+        if not reason.over and not context.is_recorded(reason):
+            note = f"{context.work.instance_id}: {wording.describe(reason)}"
+            warning = reason.kind is not Kind.REBALANCE
+            yield from _on(
+                context.observed.objects, _OF_NOTICE[reason.kind], note, reason.time, warning=warning
+            )
+    if (node := context.observed.node) and node.mark_is_unreadable:
+        note = f"The annotation {ANNOTATION} is damaged or from a newer release, so nothing is undone."
+        # An Event's name follows from its time, so a fixed time makes it one Event.
+        yield from _on([node], "MarkUnreadable", note, node.created)
+
+
+def of_change(context: PlanContext, change: Change) -> Iterator[KubeEvent]:
+    for reason, happened, warning in (
+        ("Cordoned", Addition.CORDON in change.adds, True),
+        ("Fenced", Addition.FENCE in change.adds, True),
+        ("Unfenced", Addition.FENCE in change.removes, False),
+        ("Uncordoned", Addition.CORDON in change.removes, False),
+    ):
+        if happened:
+            note = f"{reason} by nodetender: {wording.why(context)}"
+            yield from _on([context.observed.node], reason, note, context.now, warning=warning)
+
+
+def of_outcome(context: PlanContext, finished: Finished | None) -> Iterator[KubeEvent]:
+    if finished and (reason := _OF_OUTCOME.get(finished.result)):
+        note = wording.outcome_in_words(finished)
+        warning = bool(finished.blocked) or finished.result != "drained"
+        yield from _on([context.observed.node], reason, note, context.now, warning=warning)
+
+
+def of_claims_deleted(context: PlanContext) -> Iterator[KubeEvent]:
+    note = f"NodeClaim deleted by nodetender: {_cause(context)}"
+    return _on(context.observed.objects, "TerminatingOnInterruption", note, context.now)
+
+
+def of_node_deleted(context: PlanContext) -> Iterator[KubeEvent]:
+    return _on(
+        [context.observed.node], "NodeDeleted", f"Node deleted by nodetender: {_cause(context)}", context.now
+    )
+
+
+def _cause(context: PlanContext) -> str:
+    return wording.describe(context.intent.reason) if context.intent else wording.why(context)
+
+
+def _on(
+    targets: Iterable[Node | NodeClaim | None],
+    reason: str,
+    note: str,
+    time: datetime,
+    *,
+    warning: bool = True,
+) -> Iterator[KubeEvent]:
+    for target in filter(None, targets):
+        yield KubeEvent(
+            kind="Node" if isinstance(target, Node) else "NodeClaim",
+            name=target.name,
+            uid=target.uid,
+            reason=reason,
+            note=note.encode()[:1000].decode(errors="ignore"),  # the API server allows 1,024 bytes
+            time=time,
+            warning=warning,
+        )

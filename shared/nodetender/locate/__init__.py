@@ -1,0 +1,1 @@
+"""Finds an instance's cluster and objects, and remembers where they were."""

@@ -1,0 +1,108 @@
+"""The configured clusters, with what a warm container remembers of each."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+from typing import Any, TypeVar
+
+from nodetender.aws.access import connect
+from nodetender.aws.clients import Aws
+from nodetender.core.model.objects import (
+    AWSMachine,
+    AWSMachinePool,
+    CapiCluster,
+    Lease,
+    Named,
+    Node,
+    NodeClaim,
+)
+from nodetender.core.model.policy import Mode
+from nodetender.core.steps import cluster_api
+from nodetender.errors import Failure
+from nodetender.kube.api import Api
+from nodetender.kube.connection import Connection
+from nodetender.locate.index import Index, NotYet
+from nodetender.settings import Cluster, Settings
+
+T = TypeVar("T")
+
+LEASE_SECONDS = 5  # so that pause and resume take effect within ten
+
+
+class LiveCluster:
+    def __init__(self, config: Cluster, api: Api) -> None:
+        self.name, self.config, self.api = config.name, config, api
+        self.nodes: Index[Node] = self._by_instance(Node)
+        self.claims: Index[NodeClaim] = self._by_instance(NodeClaim)
+        self.machines: Index[AWSMachine] = self._by_instance(AWSMachine)
+        self.pools = Index(
+            api,
+            AWSMachinePool,
+            lambda pool: pool.name,
+            lambda: ((pool.name, pool) for pool in api.all(AWSMachinePool, Named)),
+        )
+        self.naming_scheme = "dns"  # the one that last led to a Node
+        self._lease = (Lease(), 0.0)
+        self._lease_lock = threading.Lock()
+
+    def lease(self, *, fresh: bool = False) -> Lease:
+        good_from = time.time() - (0 if fresh else LEASE_SECONDS)
+        with self._lease_lock:
+            if self._lease[1] < good_from:
+                began = time.time()
+                self._lease = self.api.lease(), began
+            return self._lease[0]
+
+    def _by_instance(self, kind: Any) -> Index[Any]:
+        return Index(
+            self.api,
+            kind,
+            lambda found: found.instance_id,
+            lambda: ((found.instance_id, found) for found in self.api.hosted(kind)),
+        )
+
+
+class Fleet:
+    def __init__(
+        self, settings: Settings, aws: Aws, connector: Callable[[Aws, Cluster], Connection] = connect
+    ) -> None:
+        self.settings, self.aws = settings, aws
+        self.clusters = {
+            config.name: LiveCluster(config, Api(config.name, partial(connector, aws, config)))
+            for config in settings.clusters
+        }
+        self._threads = ThreadPoolExecutor(32)
+
+    def home_region(self, cluster: LiveCluster) -> str | None:
+        return self.aws.region if cluster.config.instances_live_here else None
+
+    def why_skipped(self, cluster: LiveCluster, target: AWSMachine | AWSMachinePool) -> str | None:
+        """Why this object of Cluster API's must not be written to, if so."""
+        if self.settings.policy_for(cluster.config, target.labels).mode is Mode.IGNORE:
+            return "the policy's mode is ignore"
+        owner_name = target.labels.get(cluster_api.CLUSTER_LABEL)
+        owner = cluster.api.get(CapiCluster, owner_name, target.namespace) if owner_name else None
+        return cluster_api.skipped(target, owner, cluster.config.watch_filter)
+
+    def ask(
+        self, clusters: Sequence[LiveCluster], question: Callable[[LiveCluster], T]
+    ) -> Iterator[tuple[LiveCluster, T | Failure | NotYet]]:
+        """Asks side by side and gives answers as they come, so that a slow cluster holds up no other."""
+
+        def answer(cluster: LiveCluster) -> tuple[LiveCluster, T | Failure | NotYet]:
+            try:
+                return cluster, question(cluster)
+            except (Failure, NotYet) as problem:
+                return cluster, problem
+
+        if len(clusters) == 1:
+            yield answer(clusters[0])
+            return
+        futures = [self._threads.submit(answer, cluster) for cluster in clusters]
+        try:
+            yield from (future.result() for future in as_completed(futures))
+        finally:
+            for future in futures:
+                future.cancel()

@@ -1,0 +1,130 @@
+"""The sweep's decisions for one cluster: which instances deserve a look, by the consumer's own `plan`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from nodetender.core.believe import may_be_gone
+from nodetender.core.model.actions import Complete, Decision, Heartbeat, Write, WriteSlot, is_undo
+from nodetender.core.model.notices import Hook, Kind, Notice
+from nodetender.core.model.objects import Lease
+from nodetender.core.model.observed import NoInstance, Observed
+from nodetender.core.model.policy import Mode, Policy
+from nodetender.core.model.requests import Request, Work
+from nodetender.core.plan import plan
+
+# Auto Scaling's answer may trail a hook that has only just begun.
+_AUTO_SCALING_LAG = timedelta(seconds=5)
+# A stop and start cures maintenance, but EC2 may go on listing it as scheduled.
+_SCHEDULE_LAG = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Suspect:
+    instance_id: str
+    observed: Observed
+    policy: Policy
+    waiting_hooks: tuple[Hook, ...] = ()
+    in_service: bool = False  # or in no group at all
+
+
+@dataclass(frozen=True)
+class Finding:
+    request: Request
+    decision: Decision  # what the consumer is expected to do
+    after_the_others: bool = False  # it wants a slot that another finding frees
+    dry_run: bool = False
+
+
+def findings(
+    cluster: str, suspects: Sequence[Suspect], lease: Lease, now: datetime, *, missing: frozenset[str]
+) -> list[Finding]:
+    """Slots are freed and taken on a copy of the Lease, so only as many are woken as can go ahead."""
+    found = []
+    freed = False
+    for suspect in sorted(suspects, key=lambda one: (one.instance_id not in lease.slots, _soonest(one, now))):
+        observed = replace(suspect.observed, lease=lease)
+        look = Request.about(
+            suspect.instance_id,
+            notices=_news(suspect, now, missing=suspect.instance_id in missing),
+            cluster=cluster,
+            node=observed.node and observed.node.name,
+            claims=tuple(claim.name for claim in observed.claims),
+            swept=True,
+        )
+        decision = plan(Work({"sweep": look}), observed, suspect.policy, now)
+        writes = [write for write in decision.writes if _is_wanted(write, look, lease)]
+        slots = [write for write in writes if isinstance(write, WriteSlot)]
+        dry_run = suspect.policy.mode is Mode.DRY_RUN
+        if writes:
+            found.append(Finding(look, decision, freed and any(slot.taken for slot in slots), dry_run))
+        for slot in () if dry_run else slots:
+            lease, freed = slot.lease, freed or not slot.taken
+    return found
+
+
+def vouch_for_missing(
+    suspects: Sequence[Suspect], node_count: int, ec2_lists_any: Callable[[], bool], now: datetime
+) -> tuple[frozenset[str], int]:
+    """Which unlisted instances to take for gone in this sweep, and how many are held back."""
+    candidates = [
+        suspect.instance_id
+        # One in a dry run comes up in every sweep, and must not keep the others out.
+        for suspect in sorted(suspects, key=lambda one: one.policy.mode is Mode.DRY_RUN)
+        if suspect.observed.instance is NoInstance.ABSENT
+        and may_be_gone(suspect.observed, now)
+        and _would_act_if_gone(suspect, now)
+    ]
+    cap = max(5, node_count // 10)
+    # An EC2 that knows none of a cluster's instances is likelier wrong than they are all gone.
+    allowed = candidates[:cap] if len(candidates) <= cap or ec2_lists_any() else []
+    return frozenset(allowed), len(candidates) - len(allowed)
+
+
+def _would_act_if_gone(suspect: Suspect, now: datetime) -> bool:
+    """One that is ignored, or has had all that we do, must not use up the cap."""
+    look = Request.about(suspect.instance_id, notices=(Notice(kind=Kind.MISSING, time=now),), swept=True)
+    return bool(plan(Work({"sweep": look}), suspect.observed, suspect.policy, now).writes)
+
+
+def _news(suspect: Suspect, now: datetime, *, missing: bool) -> tuple[Notice, ...]:
+    """Only what the Node's mark does not already say."""
+    recorded = _recorded(suspect)
+    dates = {(reason.kind, reason.deadline) for reason in recorded}
+    # One that went to a warm pool can meet the same hook again when it is terminated from there.
+    hooks = {(reason.hook.name, reason.hook.to_warm_pool) for reason in recorded if reason.hook}
+    just_restarted = suspect.observed.restarted and now - suspect.observed.restarted < _SCHEDULE_LAG
+    news = [
+        notice
+        for notice in suspect.observed.scheduled
+        if notice.over == ((notice.kind, notice.deadline) in dates) and (notice.over or not just_restarted)
+    ]
+    # An unreadable mark cannot say who is on a hook, so each sweep would start one more chain of looks.
+    unreadable = suspect.observed.node and suspect.observed.node.mark_is_unreadable
+    waiting = [
+        hook
+        for hook in suspect.waiting_hooks
+        if (hook.name, hook.to_warm_pool) not in hooks and not unreadable
+    ]
+    news += [Notice(kind=Kind.HOOK, time=now, hook=hook) for hook in waiting]
+    if hooks and suspect.in_service:
+        news.append(Notice(kind=Kind.IN_SERVICE, time=now - _AUTO_SCALING_LAG))
+    if missing:
+        news.append(Notice(kind=Kind.MISSING, time=now))
+    return tuple(news)
+
+
+def _is_wanted(write: Write, look: Request, lease: Lease) -> bool:
+    if isinstance(write, Heartbeat):
+        # A recorded hook has its follow-ups, unless the cluster is paused.
+        return lease.paused or any(notice.hook for notice in look.notices)
+    return not lease.paused or is_undo(write) or isinstance(write, Complete)
+
+
+def _recorded(suspect: Suspect) -> tuple[Notice, ...]:
+    node = suspect.observed.node
+    return node.mark.reasons if node and node.mark else ()
+
+
+def _soonest(suspect: Suspect, now: datetime) -> datetime:
+    return min((notice.due for notice in (*_recorded(suspect), *suspect.observed.scheduled)), default=now)
