@@ -12,8 +12,8 @@ from nodetender.aws.clients import Aws, calling
 from nodetender.errors import Failure
 from nodetender.kube import rbac
 from nodetender.settings import Settings
-from nodetender.settings.file import validate
 from nodetender_cdk.outputs import installations, settings_in
+from nodetender_cli.newer_settings import understood_part
 
 USUAL_STACK = "nodetender"
 
@@ -21,9 +21,12 @@ Line = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Heartbeat:
+class Canary:
+    """The scheduled test event, as the consumer logged it for one cluster."""
+
     time: datetime
     error: str | None  # why the function could not use the cluster
+    version: str
 
 
 @dataclass(frozen=True)
@@ -42,23 +45,40 @@ class Deployed:
             rbac.SWEEP_GROUP: self.outputs["SweepRoleArn"],
         }
 
-    def heartbeats(self, since: datetime) -> dict[str, Heartbeat]:
+    def canaries(self, since: datetime) -> dict[str, Canary]:
         """The latest of each cluster."""
         return {
-            line["cluster"]: Heartbeat(time_of(line), line.get("error"))
+            line["cluster"]: Canary(time_of(line), line.get("error"), line["version"])
             for line in read_log(self.aws, self.outputs["LogGroupName"], "heartbeat", since)
             if line["message"] == "heartbeat"
         }
 
     @cached_property
+    def template(self) -> Any:
+        with calling(f"read the template of stack {self.stack}"):
+            return self.aws.client("cloudformation").get_template(StackName=self.stack)["TemplateBody"]
+
+    @property
     def settings(self) -> Settings:
-        with calling(f"read the settings of stack {self.stack}"):
-            template = self.aws.client("cloudformation").get_template(StackName=self.stack)["TemplateBody"]
+        """As far as this release understands them."""
+        return self._understood[0]
+
+    @property
+    def unknown_settings(self) -> list[str]:
+        """The keys that are left out of `settings`, since only a newer release can read them."""
+        return self._understood[1]
+
+    @cached_property
+    def _understood(self) -> tuple[Settings, list[str]]:
         try:
-            given = json.loads(settings_in(template["Metadata"], self.outputs["InstallationName"]))
-        except (KeyError, TypeError):
-            raise Failure(f"the template of stack {self.stack} has lost its settings") from None
-        return validate(given, f"stack {self.stack}").renamed(json.loads(self.outputs["RealClusterNames"]))
+            given = json.loads(settings_in(self.template["Metadata"], self.outputs["InstallationName"]))
+            settings, unknown = understood_part(given)
+        except (LookupError, TypeError, ValueError) as error:
+            raise Failure(
+                f"the template of stack {self.stack} has lost its settings, or is from a newer release. "
+                "Upgrade nodetender, or name the cluster."
+            ) from error
+        return settings.renamed(json.loads(self.outputs["RealClusterNames"])), unknown
 
     @property
     def cluster_names(self) -> list[str]:

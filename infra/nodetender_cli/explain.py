@@ -12,7 +12,7 @@ from nodetender.core.model.objects import instance_id_in
 from nodetender.errors import Failure, SettingsError
 from nodetender_cli import terminal
 from nodetender_cli.deployed import Line, read_log
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 from nodetender_cli.timeline import Step, timeline
 
 
@@ -31,13 +31,13 @@ def run(arguments: Namespace) -> bool:
     if not re.fullmatch(r"([a-z0-9-]{1,63}/)?[a-z0-9.-]{1,253}", subject):
         raise SettingsError(f"{arguments.subject[:80]!r} is not an instance id, a Node's name or a pod's")
 
-    operator = Operator(arguments)
-    group = arguments.log_group or (operator.deployed and operator.deployed.outputs["LogGroupName"])
+    session = CliSession(arguments)
+    group = arguments.log_group or (session.deployed and session.deployed.outputs["LogGroupName"])
     if not group:
-        raise Failure(f"{operator.aws.region} has no stack. Its log outlives it: pass --log-group NAME.")
+        raise Failure(f"{session.aws.region} has no stack. Its log outlives it: pass --log-group NAME.")
     since = datetime.now(UTC) - timedelta(days=arguments.days)
     with terminal.progress(f"Searching {arguments.days} days of {group}"):
-        histories = _histories(subject, partial(read_log, operator.aws, group, since=since))
+        histories = _histories(subject, partial(read_log, session.aws, group, since=since))
     stories = [
         Story(id, _last(lines, "cluster"), _last(lines, "node"), timeline(lines))
         for id, lines in histories.items()

@@ -1,9 +1,12 @@
-"""The command line's grammar. It imports nothing of ours, so that `--help` answers at once."""
+"""The command line's grammar. It imports no library, so that `--help` answers at once."""
 
+import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from contextlib import suppress
 from pathlib import Path
 from textwrap import fill
+
+from nodetender import __version__
 
 EVENTS = (
     *("spot", "hibernate", "reservation", "hook", "rebalance", "retirement", "reboot"),
@@ -18,6 +21,7 @@ def parser() -> ArgumentParser:
         epilog="example:\n  nodetender demo\n\nexit codes: 0 success, 1 failure, 2 bad arguments or settings",
         formatter_class=RawDescriptionHelpFormatter,
     )
+    root.add_argument("--version", action="version", version=f"nodetender {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, more: str, example: str) -> ArgumentParser:
@@ -28,7 +32,7 @@ def parser() -> ArgumentParser:
             epilog=f"example:\n  nodetender {name} {example}".rstrip(),
             formatter_class=RawDescriptionHelpFormatter,
         )
-        if name != "local":
+        if name not in ("local", "completion"):
             one.add_argument("--json", action="store_true", help="print JSON")
         return one
 
@@ -40,8 +44,8 @@ def parser() -> ArgumentParser:
         "Real clusters, a stand-in for AWS and the real functions run until Ctrl-C.",
         "--env-file local.env",
     )
-    local.add_argument("--config", type=Path, metavar="FILE", help="settings (default: one cluster, local)")
-    local.add_argument("--env-file", type=Path, metavar="FILE", required=True, help="written when ready")
+    _add_file(local, "--config", "settings (default: one cluster, local)")
+    _add_file(local, "--env-file", "written when ready", required=True)
     local.add_argument("--sweep-every", type=_seconds, metavar="SECONDS", help="the sweep's period")
 
     grant = command(
@@ -59,7 +63,7 @@ def parser() -> ArgumentParser:
         "Each finding comes with its fix.",
         "--cluster prod",
     )
-    doctor.add_argument("--wait", action="store_true", help="wait up to 3 minutes for a healthy heartbeat")
+    doctor.add_argument("--wait", action="store_true", help="wait up to 3 minutes for a healthy canary")
     _add_clusters(doctor)
 
     plan = command(
@@ -105,18 +109,33 @@ def parser() -> ArgumentParser:
     release.add_argument("only", type=_name, metavar="CLUSTER")
     release.add_argument("--yes", action="store_true", help="do not ask")
     _add_clusters(release, cluster_help=SUPPRESS)
+
+    completion = command(
+        "completion",
+        "print a script for tab completion",
+        "Load it in your shell's start-up file.",
+        "bash > ~/.local/share/bash-completion/completions/nodetender",
+    )
+    completion.add_argument("shell", type=str.lower, choices=("bash", "zsh", "tcsh", "fish"))
     return root
 
 
 def _add_clusters(one: ArgumentParser, cluster_help: str = "only this cluster, or these: a,b") -> None:
     one.add_argument("--cluster", type=_name, metavar="NAME", help=cluster_help)
-    one.add_argument("--config", type=Path, metavar="FILE", help="settings (default: nodetender.yaml)")
+    _add_file(one, "--config", "go by these settings, whatever is deployed")
     one.add_argument("--context", type=_name, metavar="NAME", help="go by this kubeconfig context, not EKS")
     _add_stack(one)
 
 
 def _add_stack(one: ArgumentParser) -> None:
     one.add_argument("--stack", metavar="NAME", help="the stack, if the Region has several")
+    one.add_argument("--profile", type=_name, metavar="NAME", help="the AWS profile (default: AWS_PROFILE)")
+    one.add_argument("--region", type=_region, metavar="NAME", help="the stack's (default: AWS_REGION)")
+
+
+def _add_file(one: ArgumentParser, flag: str, help: str, *, required: bool = False) -> None:
+    action = one.add_argument(flag, type=Path, metavar="FILE", help=help, required=required)
+    vars(action)["complete"] = "file"  # for `nodetender completion`
 
 
 def _name(given: str) -> str:
@@ -124,6 +143,12 @@ def _name(given: str) -> str:
     if not given.strip():
         raise ArgumentTypeError("should not be empty")
     return given.strip()
+
+
+def _region(given: str) -> str:
+    if not re.fullmatch(r"[a-z]{2,4}(-[a-z]+)+-\d{1,2}", region := given.strip().lower()):
+        raise ArgumentTypeError("should look like eu-west-1")
+    return region
 
 
 def _seconds(given: str) -> float:

@@ -6,14 +6,17 @@ from datetime import UTC, datetime
 from nodetender.core.model.objects import PAUSED_ANNOTATION
 from nodetender.kube.api import Api
 from nodetender_cli import terminal
-from nodetender_cli.reach import Operator
 from nodetender_cli.retry import retry_on_conflict
+from nodetender_cli.session import CliSession, Purpose
 
 
 def run(arguments: Namespace) -> bool:
     # By a context, the switch works even while AWS does not answer.
-    operator, paused = Operator(arguments, asks_stack=not arguments.context), arguments.command == "pause"
-    changed = operator.in_each(lambda cluster: retry_on_conflict(lambda: _switch(cluster.api, paused)))
+    session, paused = (
+        CliSession(arguments, Purpose.OPERATE, asks_stack=not arguments.context),
+        arguments.command == "pause",
+    )
+    changed = session.in_each(lambda cluster: retry_on_conflict(lambda: _switch(cluster.api, paused)))
     if arguments.json:
         terminal.as_json({name: {"paused": paused, "changed": done} for name, done in changed.items()})
     else:
@@ -24,7 +27,7 @@ def run(arguments: Namespace) -> bool:
         )
         for name in changed:
             terminal.say(f"{name}: {done if changed[name] else already}")
-    return not operator.failed
+    return not session.failed
 
 
 def _switch(api: Api, paused: bool) -> bool:

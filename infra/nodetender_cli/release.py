@@ -16,11 +16,13 @@ from nodetender.errors import Failure, SettingsError
 from nodetender.kube import rbac
 from nodetender.kube.api import Api
 from nodetender.locate.fleet import LiveCluster
+from nodetender.settings import OUR_HOOK
 from nodetender.sweep.inventory import take_inventory
 from nodetender_cli import entries, rights, terminal
-from nodetender_cli.groups import groups_of, list_groups
-from nodetender_cli.reach import Operator
+from nodetender_cli.groups import Group, groups_of, list_groups
+from nodetender_cli.handlers import other_handlers
 from nodetender_cli.retry import retry_on_conflict
+from nodetender_cli.session import CliSession
 
 REVOKE_SECONDS = 10
 
@@ -32,8 +34,8 @@ _LEASE = {
 
 
 def run(arguments: Namespace) -> bool:
-    operator = Operator(arguments)
-    cluster, *others = operator.fleet.clusters.values()
+    session = CliSession(arguments)
+    cluster, *others = session.fleet.clusters.values()
     if others:
         raise SettingsError("release takes one cluster at a time")
     if not arguments.yes:
@@ -41,12 +43,12 @@ def run(arguments: Namespace) -> bool:
 
     with terminal.progress(f"Releasing {cluster.name}"):
         # The rights go first: from then on, a function that is still running cannot mark a Node again.
-        removed = [*_revoke(operator, cluster), *_unmark(cluster.api)]
+        removed = [*_revoke(session, cluster), *_unmark(cluster.api)]
         if rights.remove(cluster.api, _LEASE):
             removed.append(rights.title(_LEASE))
         left = list(_left_in_cluster(cluster.api))
         try:
-            left.extend(_left_in_aws(operator, cluster))
+            left.extend(_left_in_aws(session, cluster))
         except Failure as failure:
             left.append(f"Perhaps hooks and access entries: {failure}")
 
@@ -72,8 +74,8 @@ def _confirm(cluster: LiveCluster) -> None:
         raise Failure("not confirmed, so nothing was changed. In a script, pass --yes.")
 
 
-def _revoke(operator: Operator, cluster: LiveCluster) -> Iterator[str]:
-    manifests = rights.every_manifest(operator.settings, cluster.config)
+def _revoke(session: CliSession, cluster: LiveCluster) -> Iterator[str]:
+    manifests = rights.every_manifest(session.settings, cluster.config)
     yield from (rights.title(one) for one in reversed(manifests) if rights.remove(cluster.api, one))
     # The authorizer reads from a cache, and may also have been told by somebody else's binding.
     group = {"kind": "Group", "name": rbac.CONSUMER_GROUP}
@@ -128,12 +130,25 @@ def _left_in_cluster(api: Api) -> Iterator[str]:
         )
 
 
-def _left_in_aws(operator: Operator, cluster: LiveCluster) -> Iterator[str]:
-    aws, config, deployed = operator.aws, cluster.config, operator.deployed
+def _hooks_left(session: CliSession, cluster: LiveCluster, groups: list[Group]) -> Iterator[str]:
+    """A hook that the settings list was made for something else, which may still be answering it."""
+    others = ", ".join(handler.key for _, handler in other_handlers(cluster.api))
+    for group in groups:
+        for hook in group.hooks(session.aws, session.settings.hook_names):
+            delete = group.command("delete", hook)
+            if hook == OUR_HOOK:
+                yield f"A hook, which now holds each instance until it times out: {delete}"
+            elif others:
+                yield f"The hook {hook} of {group.name}. Keep it: {others} is still installed to answer it."
+            else:
+                yield f"The hook {hook}, which the settings list. If nothing else answers it: {delete}"
+
+
+def _left_in_aws(session: CliSession, cluster: LiveCluster) -> Iterator[str]:
+    aws, config, deployed = session.aws, cluster.config, session.deployed
     instance_ids = take_inventory(cluster, datetime.now(UTC)).instance_ids
-    for group in groups_of(cluster.name, instance_ids, list_groups(aws)):
-        for hook in group.hooks(aws, operator.settings.hook_names):
-            yield f"A hook, which now holds each instance until it times out: {group.command('delete', hook)}"
+    groups = groups_of(cluster.name, instance_ids, list_groups(aws))
+    yield from _hooks_left(session, cluster, groups)
     if config.kubeconfig_secret:
         yield f"The secret {config.kubeconfig_secret}, whose token no longer works."
     elif config.endpoint:
@@ -142,7 +157,7 @@ def _left_in_aws(operator: Operator, cluster: LiveCluster) -> Iterator[str]:
     elif config.role_arn or deployed:
         the_stacks = not config.role_arn and not entries.is_in_another_region(config, aws.region)
         for entry in entries.entries(config, aws.region, deployed):
-            if not operator.sees_in_eks(config) or entry.groups(aws) is not None:
+            if not session.sees_in_eks(config) or entry.groups(aws) is not None:
                 how = "it goes with the stack" if the_stacks else entry.command("delete")
                 yield f"The access entry of {entry.principal}: {how}"
     if deployed and cluster.name in deployed.cluster_names:

@@ -44,6 +44,12 @@ def cause(error: Exception) -> str:
     )
 
 
+def some(names: Sequence[str], separator: str = ", ", most: int = 5) -> str:
+    """Few enough for a line. `--json` has them all."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more
+
+
 def table(
     rows: Iterable[Sequence[Cell]], header: Sequence[str] = (), *, indent: int = 0, width: int | None = None
 ) -> None:

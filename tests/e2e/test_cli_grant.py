@@ -11,7 +11,7 @@ from nodetender.settings import Settings
 from nodetender_cli import release
 from nodetender_local import builders, events
 from nodetender_local.waiting import wait_for
-from tests.e2e.cli import RBAC, beat, join, name_of, nodetender, operated_stack  # noqa: F401
+from tests.e2e.cli import RBAC, beat, join, name_of, new_namespace, nodetender, operated_stack  # noqa: F401
 from tests.integration.world import LEASE, MARK
 
 SECRET = "arn:aws:secretsmanager:us-east-1:123456789012:secret:k3s-AbCdEf"
@@ -89,13 +89,16 @@ def test_a_service_accounts_token_is_never_shown_and_goes_only_when_the_settings
     assert not red.find(TOKEN)
 
 
-def test_grant_makes_the_access_entries_that_doctor_misses_in_another_region(stack, blue, monkeypatch):
+def test_grant_makes_the_access_entries_that_doctor_misses_in_another_region(
+    stack, deploy, blue, monkeypatch
+):
     monkeypatch.setattr(stack.aws.eks["blue"], "region", "eu-west-2")
     settings = {"clusters": [{"name": "blue", "region": "eu-west-2"}]}
     wanted = dict(blue.access)
     blue.access.clear()
+    deploy(settings)
 
-    assert "the stack cannot make entries in another Region" in nodetender("doctor", settings=settings).out
+    assert "the stack cannot make entries in another Region" in nodetender("doctor").out
     assert nodetender("grant", settings=settings).status == 0
 
     assert blue.access == {arn: wanted[arn] for arn in (stack.consumer.role.arn, stack.sweep.role.arn)}
@@ -142,6 +145,21 @@ def test_release_takes_out_what_we_added_and_nothing_else(stack, red):
     assert f"delete-lifecycle-hook --auto-scaling-group-name {group}" in left
     assert f"The access entry of {stack.consumer.role.arn}" in left
     assert "still serves red" in left
+
+
+def test_release_does_not_advise_deleting_a_hook_that_another_handler_answers(stack, deploy, red):
+    deploy({"clusters": ["red"], "hooks": ["theirs"]})
+    group = builders.auto_scaling_group(stack.aws, join(stack, red)[0], hooks=("theirs", "nodetender"))
+    handler = red.create(builders.deployment("aws-node-termination-handler", 0, new_namespace(red)))
+
+    beside_it = nodetender("release", "red", "--yes").out
+    red.delete(handler)
+    alone = nodetender("release", "red", "--yes").out
+
+    delete = f"delete-lifecycle-hook --auto-scaling-group-name {group} --lifecycle-hook-name"
+    assert f"{delete} nodetender" in beside_it
+    assert f"{delete} theirs" not in beside_it
+    assert f"If nothing else answers it: aws autoscaling {delete} theirs" in alone
 
 
 def test_release_changes_nothing_unless_it_is_confirmed(red):

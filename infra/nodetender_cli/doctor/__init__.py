@@ -10,38 +10,38 @@ from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
 from nodetender.sweep.inventory import take_inventory
 from nodetender_cli import terminal
-from nodetender_cli.deployed import Deployed, Heartbeat
-from nodetender_cli.doctor import inside, stack, way_in
+from nodetender_cli.deployed import Canary, Deployed
+from nodetender_cli.doctor import access, inside, stack
 from nodetender_cli.doctor.finding import Finding, Status, findings
 from nodetender_cli.groups import Group, list_groups
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 
-WAIT_SECONDS = 180  # a new rule may miss its first minute, and a new access entry its first heartbeat
+WAIT_SECONDS = 180  # a new rule may miss its first minute, and a new access entry its first canary
 POLL_SECONDS = 2
 
 _STYLES = {Status.OK: "green", Status.WARN: "yellow", Status.FAIL: "bold red"}
 
 
 def run(arguments: Namespace) -> bool:
-    operator = Operator(arguments)
-    names, deployed = list(operator.fleet.clusters), operator.deployed
-    all_groups = cache(lambda: list_groups(operator.aws))
+    session = CliSession(arguments)
+    names, deployed = list(session.fleet.clusters), session.deployed
+    all_groups = cache(lambda: list_groups(session.aws))
     with terminal.progress(f"Checking {', '.join(names)}"):
         general = [
-            *findings(None, "bootstrap", stack.bootstrap(operator)),
-            *findings(None, "stack", stack.stack(operator, expected=arguments.wait)),
+            *findings(None, "bootstrap", stack.bootstrap(session)),
+            *findings(None, "stack", stack.stack(session, expected=arguments.wait)),
         ]
-        by_cluster = operator.in_each(lambda cluster: _examine(operator, cluster, all_groups))
+        by_cluster = session.in_each(lambda cluster: _examine(session, cluster, all_groups))
 
-    beats: dict[str, Heartbeat] = {}
+    canaries: dict[str, Canary] = {}
     if deployed:
-        # A cluster that already fails may never give a healthy heartbeat.
+        # A cluster that already fails may never give a healthy canary.
         hopeful = [name for name in names if _is_sound(by_cluster[name])]
-        beats = _wait_for(hopeful, deployed) if arguments.wait else _heartbeats(deployed)
-        general += findings(None, "heartbeat", stack.heartbeat(deployed, beats))
+        canaries = _wait_for(hopeful, deployed) if arguments.wait else _canaries(deployed)
+        general += findings(None, "heartbeat", stack.canary(deployed, canaries))
         general += findings(None, "dead letters", stack.dead_letters(deployed))
-    endpoints = operator.in_each(
-        lambda one: findings(one.name, "endpoint", way_in.endpoint(operator, one.config, beats))
+    endpoints = session.in_each(
+        lambda one: findings(one.name, "endpoint", access.endpoint(session, one.config, canaries))
     )
 
     found = [*general, *(finding for name in names for finding in (*endpoints[name], *by_cluster[name]))]
@@ -53,12 +53,12 @@ def run(arguments: Namespace) -> bool:
 
 
 def _examine(
-    operator: Operator, cluster: LiveCluster, all_groups: Callable[[], list[Group]]
+    session: CliSession, cluster: LiveCluster, all_groups: Callable[[], list[Group]]
 ) -> list[Finding]:
     name = cluster.name
     found = [
-        *findings(name, "authentication", way_in.authentication(operator, cluster.config)),
-        *findings(name, "access entries", way_in.access_entries(operator, cluster.config)),
+        *findings(name, "authentication", access.authentication(session, cluster.config)),
+        *findings(name, "access entries", access.access_entries(session, cluster.config)),
     ]
     try:
         inventory = take_inventory(cluster, datetime.now(UTC))
@@ -67,25 +67,25 @@ def _examine(
         return [*found, Finding(name, "your access", Status.FAIL, terminal.cause(failure), (fix,))]
     return [
         *found,
-        *findings(name, "rbac", inside.rbac_rights(operator, cluster)),
+        *findings(name, "rbac", inside.rbac_rights(session, cluster)),
         *findings(name, "nodes", inside.state(inventory)),
-        *findings(name, "hooks", inside.hooks(operator, inventory, all_groups)),
+        *findings(name, "hooks", inside.hooks(session, inventory, all_groups)),
         *findings(name, "other handlers", inside.other_handlers(cluster)),
     ]
 
 
-def _heartbeats(deployed: Deployed) -> dict[str, Heartbeat]:
-    return deployed.heartbeats(max(deployed.changed, datetime.now(UTC) - stack.SILENCE))
+def _canaries(deployed: Deployed) -> dict[str, Canary]:
+    return deployed.canaries(max(deployed.changed, datetime.now(UTC) - stack.SILENCE))
 
 
-def _wait_for(healthy: Collection[str], deployed: Deployed) -> dict[str, Heartbeat]:
+def _wait_for(healthy: Collection[str], deployed: Deployed) -> dict[str, Canary]:
     give_up = time.monotonic() + WAIT_SECONDS
-    with terminal.progress(f"Waiting up to {WAIT_SECONDS} s for a healthy heartbeat"):
+    with terminal.progress(f"Waiting up to {WAIT_SECONDS} s for a healthy canary"):
         while True:
-            beats = _heartbeats(deployed)
-            arrived = beats and all(name in beats and not beats[name].error for name in healthy)
+            canaries = _canaries(deployed)
+            arrived = canaries and all(name in canaries and not canaries[name].error for name in healthy)
             if arrived or time.monotonic() > give_up:
-                return beats
+                return canaries
             time.sleep(POLL_SECONDS)
 
 

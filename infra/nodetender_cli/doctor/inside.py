@@ -4,19 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from nodetender.core.model.mark import ANNOTATION
-from nodetender.core.model.objects import PAUSED_ANNOTATION, Named
+from nodetender.core.model.objects import PAUSED_ANNOTATION
 from nodetender.kube import rbac
 from nodetender.locate.fleet import LiveCluster
 from nodetender.sweep.inventory import Inventory
-from nodetender_cli import rights
+from nodetender_cli import handlers, rights
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
 from nodetender_cli.groups import Group, groups_of
-from nodetender_cli.reach import Operator
-from nodetender_cli.replies import METADATA_LIST, items
+from nodetender_cli.session import CliSession
 
 
-def rbac_rights(operator: Operator, cluster: LiveCluster) -> Check:
-    needed = list(rights.granted_by(rbac.manifests(operator.settings, cluster.config)))
+def rbac_rights(session: CliSession, cluster: LiveCluster) -> Check:
+    needed = list(rights.granted_by(rbac.manifests(session.settings, cluster.config)))
     missing = defaultdict(list)
     for right in needed:
         if not rights.is_held(cluster.api, right):
@@ -24,9 +23,9 @@ def rbac_rights(operator: Operator, cluster: LiveCluster) -> Check:
     if not missing:
         yield ok(f"all {len(needed)} rights are held")
         return
-    printing = f"nodetender grant --print --cluster {cluster.name}{operator.same_settings}"
+    printing = f"nodetender grant --print --cluster {cluster.name}{session.same_settings}"
     fixes = [f"Run `nodetender grant`, or apply what `{printing}` prints."]
-    if not operator.knows_settings:
+    if not session.knows_settings:
         fixes.append("If the stack has a settings file, pass it with --config: it may need fewer rights.")
     if sum(map(len, missing.values())) == len(needed):
         yield fail("nothing is granted", *fixes)
@@ -50,10 +49,10 @@ def state(inventory: Inventory) -> Check:
     yield ok(f"{inventory.node_count} in all, {marked} marked")
 
 
-def hooks(operator: Operator, inventory: Inventory, all_groups: Callable[[], list[Group]]) -> Check:
+def hooks(session: CliSession, inventory: Inventory, all_groups: Callable[[], list[Group]]) -> Check:
     groups = groups_of(inventory.cluster.name, inventory.instance_ids, all_groups())
     ours = [group for group in groups if not group.is_drained_by_eks]
-    lacking = [group for group in ours if not group.hooks(operator.aws, operator.settings.hook_names)]
+    lacking = [group for group in ours if not group.hooks(session.aws, session.settings.hook_names)]
     for group in lacking:
         yield warn(
             f"{group.name} lacks our hook, so a scale-in is not drained first", group.how_to_add_hook()
@@ -63,12 +62,7 @@ def hooks(operator: Operator, inventory: Inventory, all_groups: Callable[[], lis
 
 
 def other_handlers(cluster: LiveCluster) -> Check:
-    found = [
-        (kind, Named.model_validate(item))
-        for kind in ("DaemonSet", "Deployment")
-        for item in items(cluster.api, f"/apis/apps/v1/{kind.lower()}s", METADATA_LIST)
-        if _is_a_handler(item["metadata"]["name"], *item["metadata"].get("labels", {}).values())
-    ]
+    found = handlers.other_handlers(cluster.api)
     for kind, handler in found:
         yield warn(
             f"{kind} {handler.key} also drains Nodes",
@@ -77,7 +71,3 @@ def other_handlers(cluster: LiveCluster) -> Check:
         )
     if not found:
         yield ok("none")
-
-
-def _is_a_handler(*names: str) -> bool:
-    return any("termination-handler" in name or "spot-termination" in name for name in names)

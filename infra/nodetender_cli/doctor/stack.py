@@ -5,24 +5,24 @@ from datetime import UTC, datetime, timedelta
 
 from nodetender.aws.clients import calling, error_code
 from nodetender.errors import Failure
-from nodetender_cli.deployed import Deployed, Heartbeat
+from nodetender_cli.deployed import Canary, Deployed
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 
-SILENCE = timedelta(minutes=3)  # a heartbeat is due every minute
+SILENCE = timedelta(minutes=3)  # a canary is due every minute
 
 _BOOTSTRAP_VERSION = "/cdk-bootstrap/hnb659fds/version"  # under CDK's default qualifier
 
 
-def bootstrap(operator: Operator) -> Check:
-    where = f"aws://{operator.account}/{operator.aws.region}"
+def bootstrap(session: CliSession) -> Check:
+    where = f"aws://{session.account}/{session.aws.region}"
     try:
         with calling("read CDK's bootstrap version"):
-            version = operator.aws.client("ssm").get_parameter(Name=_BOOTSTRAP_VERSION)["Parameter"]["Value"]
+            version = session.aws.client("ssm").get_parameter(Name=_BOOTSTRAP_VERSION)["Parameter"]["Value"]
     except Failure as failure:
         if error_code(failure) != "ParameterNotFound":
             raise
-        if operator.deployed:
+        if session.deployed:
             yield ok("not CDK's default one, but the stack is deployed")
         else:
             yield fail(f"{where} is not bootstrapped for CDK", f"npx aws-cdk bootstrap {where}")
@@ -30,32 +30,32 @@ def bootstrap(operator: Operator) -> Check:
         yield ok(f"version {version} in {where}")
 
 
-def stack(operator: Operator, *, expected: bool) -> Check:
-    if not (deployed := operator.deployed):
+def stack(session: CliSession, *, expected: bool) -> Check:
+    if not (deployed := session.deployed):
         verdict = fail if expected else warn
         yield verdict(
-            f"not deployed in {operator.aws.region}", "Run `make deploy`, or `cdk deploy` in your app."
+            f"not deployed in {session.aws.region}", "Run `make deploy`, or `cdk deploy` in your app."
         )
     elif deployed.status in ("CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"):
-        yield ok(f"{deployed.stack} in {operator.aws.region}")
+        yield ok(f"{deployed.stack} in {session.aws.region}")
     else:
         events = f"aws cloudformation describe-stack-events --stack-name {deployed.stack}"
         yield warn(f"{deployed.stack} is {deployed.status}", events)
 
 
-def heartbeat(deployed: Deployed, beats: Mapping[str, Heartbeat]) -> Check:
-    if not beats:
+def canary(deployed: Deployed, canaries: Mapping[str, Canary]) -> Check:
+    if not canaries:
         consumer = deployed.outputs["ConsumerName"]
         yield fail(
-            "none has come lately, so a warning would not either",
+            "no canary has come lately, so a warning would not either",
             "Right after a deploy, run `nodetender doctor --wait`.",
             f"Are both enabled? aws lambda list-event-source-mappings --function-name {consumer}",
             f"Look for the consumer's errors: aws logs tail {deployed.outputs['LogGroupName']}",
             "See that the stack's heartbeat rule is enabled in EventBridge.",
         )
         return
-    age = datetime.now(UTC) - max(beat.time for beat in beats.values())
-    yield ok(f"{max(age.total_seconds(), 0):.0f} s ago")
+    age = datetime.now(UTC) - max(canary.time for canary in canaries.values())
+    yield ok(f"a canary came {max(age.total_seconds(), 0):.0f} s ago")
 
 
 def dead_letters(deployed: Deployed) -> Check:

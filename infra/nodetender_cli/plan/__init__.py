@@ -5,13 +5,13 @@ from argparse import Namespace
 from nodetender.core.model.notices import Kind
 from nodetender.errors import SettingsError
 from nodetender_cli.plan import event, sweep
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 
 
 def run(arguments: Namespace) -> bool:
-    operator = Operator(arguments)
+    session = CliSession(arguments)
     if not arguments.event:
-        return sweep.show(operator, arguments.node, as_json=arguments.json)
+        return sweep.show(session, arguments.node, as_json=arguments.json)
     if not arguments.node:
         raise SettingsError("--event needs a Node: nodetender plan NODE --event KIND")
-    return event.show(operator, arguments.node, Kind(arguments.event), as_json=arguments.json)
+    return event.show(session, arguments.node, Kind(arguments.event), as_json=arguments.json)

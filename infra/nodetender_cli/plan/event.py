@@ -21,7 +21,7 @@ from nodetender_cli import terminal
 from nodetender_cli.plan.budgets import Pod, read_pods
 from nodetender_cli.plan.locate import locate
 from nodetender_cli.plan.rehearsal import Rehearsed, pods_gone, rehearse
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 from nodetender_cli.timeline import in_short
 
 MAINTENANCE_NOTICE = timedelta(days=14)  # about what AWS gives
@@ -44,31 +44,31 @@ class Fate:
     blocked_by: str | None
 
 
-def show(operator: Operator, name: str, kind: Kind, *, as_json: bool) -> bool:
-    instance_id, located = locate(operator, name)
+def show(session: CliSession, name: str, kind: Kind, *, as_json: bool) -> bool:
+    instance_id, located = locate(session, name)
     cluster, now = located.cluster, datetime.now(UTC).replace(microsecond=0)
     observed = Observed(
-        instance=_instance(operator, instance_id, kind, now),
+        instance=_instance(session, instance_id, kind, now),
         node=located.node,
         claims=located.claims,
         lease=cluster.lease(),
         node_count=cluster.api.node_count(),
     )
-    policy = operator.settings.policy_for_observed(cluster.config, observed)
+    policy = session.settings.policy_for_observed(cluster.config, observed)
     pods, budgets = read_pods(cluster.api, located.node) if located.node else ([], {})
     look = Request.about(instance_id, notices=(_notice(kind, now),))
     looks = list(rehearse(look, observed, policy, pods, budgets, now))
 
     labels: list[str] = []
     if kind in STATES and not left_alone(observed, policy):
-        for some in operator.in_each(lambda one: list(_labels(operator, one, instance_id, kind))).values():
+        for some in session.in_each(lambda one: list(_labels(session, one, instance_id, kind))).values():
             labels += some
     steps, fates = list(_steps(looks, labels)), [_fate(pod, looks) for pod in pods]
     notes = list(_notes(observed, policy.mode, steps))
     subject = {"cluster": cluster.name, "node": located.node and located.node.name, "instance": instance_id}
     if as_json:
         terminal.as_json(subject | {"event": kind, "steps": steps, "pods": fates, "notes": notes})
-        return not operator.failed
+        return not session.failed
 
     terminal.say(
         terminal.text(f"{kind} for {subject['node'] or name} ({instance_id}) in {cluster.name}", "bold")
@@ -83,7 +83,7 @@ def show(operator: Operator, name: str, kind: Kind, *, as_json: bool) -> bool:
         terminal.table(rows, ["POD", "FATE", "HELD BY"], indent=2)
     for note in notes:
         terminal.say(terminal.text(note, "yellow"))
-    return not operator.failed
+    return not session.failed
 
 
 def _show_steps(steps: Sequence[Step]) -> None:
@@ -103,7 +103,7 @@ def _notice(kind: Kind, now: datetime) -> Notice:
     )
 
 
-def _instance(operator: Operator, instance_id: str, kind: Kind, now: datetime) -> Instance:
+def _instance(session: CliSession, instance_id: str, kind: Kind, now: datetime) -> Instance:
     """As EC2 would give it once the event has come true."""
     long_ago = datetime.min.replace(tzinfo=UTC)
     instance = Instance(
@@ -112,7 +112,7 @@ def _instance(operator: Operator, instance_id: str, kind: Kind, now: datetime) -
     if kind is not Kind.STOPPED:
         return instance
     # One that is set to hibernate is never fenced.
-    found = Ec2(operator.aws).look_up([instance_id])[instance_id]
+    found = Ec2(session.aws).look_up([instance_id])[instance_id]
     if isinstance(found, Failure):
         raise found
     return replace(instance, hibernates=isinstance(found, Instance) and found.hibernates)
@@ -132,10 +132,10 @@ def _steps(looks: Sequence[Rehearsed], labels: Sequence[str]) -> Iterator[Step]:
             yield Step(seconds, decision.why, decision.rule, "; ".join(news), actions, look.blocked)
 
 
-def _labels(operator: Operator, cluster: LiveCluster, instance_id: str, state: Kind) -> Iterator[str]:
+def _labels(session: CliSession, cluster: LiveCluster, instance_id: str, state: Kind) -> Iterator[str]:
     cluster.machines.rescan(datetime.now(UTC), force=True)
     for machine in cluster.machines.get(instance_id):
-        if not operator.fleet.why_skipped(cluster, machine):
+        if not session.fleet.why_skipped(cluster, machine):
             yield from map(str, cluster_api.label_machine(machine, state))
 
 

@@ -6,17 +6,15 @@ from nodetender.core.model.objects import Node, NodeClaim, instance_id_in
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
 from nodetender.locate.locator import Located
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 
 
-def locate(operator: Operator, name: str) -> tuple[str, Located]:
+def locate(session: CliSession, name: str) -> tuple[str, Located]:
     """With the instance's id."""
     name = name.strip().lower()
-    homes = [located for located in operator.in_each(lambda cluster: _in(cluster, name)).values() if located]
+    homes = [located for located in session.in_each(lambda cluster: _in(cluster, name)).values() if located]
     if not homes:
-        raise Failure(
-            f"found no Node, NodeClaim or instance {name!r} in {', '.join(operator.fleet.clusters)}"
-        )
+        raise Failure(f"found no Node, NodeClaim or instance {name!r} in {', '.join(session.fleet.clusters)}")
     if len(homes) > 1:
         clusters = " and ".join(located.cluster.name for _, located in homes)
         raise Failure(f"{name} is in {clusters}. Say which with --cluster.")

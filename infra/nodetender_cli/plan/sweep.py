@@ -7,7 +7,7 @@ from nodetender.sweep.compare import survey
 from nodetender.sweep.select import Finding
 from nodetender_cli import terminal
 from nodetender_cli.plan.locate import locate
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 from nodetender_cli.timeline import in_short
 
 SURVEY_SECONDS = 300  # an operator's link can be far slower than the function's
@@ -24,10 +24,10 @@ class Due:
     dry_run: bool
 
 
-def show(operator: Operator, name: str | None, *, as_json: bool) -> bool:
-    only = locate(operator, name)[0] if name else None
-    with terminal.progress(f"Comparing {', '.join(operator.fleet.clusters)} with EC2"):
-        found = survey(operator.fleet, datetime.now(UTC), SURVEY_SECONDS)
+def show(session: CliSession, name: str | None, *, as_json: bool) -> bool:
+    only = locate(session, name)[0] if name else None
+    with terminal.progress(f"Comparing {', '.join(session.fleet.clusters)} with EC2"):
+        found = survey(session.fleet, datetime.now(UTC), SURVEY_SECONDS)
     due = [_due(finding) for finding in found.findings if only in (None, finding.request.instance_id)]
     notes = [
         *(f"{cluster}: is paused, so only an undo is due" for cluster in found.paused),

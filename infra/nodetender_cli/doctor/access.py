@@ -7,9 +7,9 @@ from nodetender.aws.clients import calling, error_code
 from nodetender.errors import Failure
 from nodetender.settings import Cluster
 from nodetender_cli import entries
-from nodetender_cli.deployed import Heartbeat
+from nodetender_cli.deployed import Canary
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
-from nodetender_cli.reach import Operator
+from nodetender_cli.session import CliSession
 
 _NETWORK_FIX = (
     "Set `network` in the settings to subnets that reach the API server, let their security group in on "
@@ -17,12 +17,12 @@ _NETWORK_FIX = (
 )
 
 
-def authentication(operator: Operator, cluster: Cluster) -> Check:
-    if not operator.sees_in_eks(cluster):
+def authentication(session: CliSession, cluster: Cluster) -> Check:
+    if not session.sees_in_eks(cluster):
         return
-    region = cluster.region or operator.aws.region
-    if not (found := _describe(operator, cluster)):
-        yield (fail if operator.knows_settings or not operator.deployed else warn)(
+    region = cluster.region or session.aws.region
+    if not (found := _describe(session, cluster)):
+        yield (fail if session.knows_settings or not session.deployed else warn)(
             f"EKS has no cluster {cluster.name} in {region}",
             "Check the name and the Region. For a cluster elsewhere, pass its settings with --config.",
         )
@@ -36,9 +36,9 @@ def authentication(operator: Operator, cluster: Cluster) -> Check:
         yield ok(f"mode {mode}")
 
 
-def access_entries(operator: Operator, cluster: Cluster) -> Check:
-    aws, deployed = operator.aws, operator.deployed
-    found = _describe(operator, cluster)
+def access_entries(session: CliSession, cluster: Cluster) -> Check:
+    aws, deployed = session.aws, session.deployed
+    found = _describe(session, cluster)
     if not found or _mode(found) == "CONFIG_MAP" or not (deployed or cluster.role_arn):
         return
     wanted = entries.entries(cluster, aws.region, deployed)
@@ -55,40 +55,42 @@ def access_entries(operator: Operator, cluster: Cluster) -> Check:
         yield ok(f"in the groups {' and '.join(entry.group for entry in wanted)}")
 
 
-def endpoint(operator: Operator, cluster: Cluster, beats: Mapping[str, Heartbeat]) -> Check:
+def endpoint(session: CliSession, cluster: Cluster, canaries: Mapping[str, Canary]) -> Check:
     """Only the function can tell whether it gets in. Until it has, the cluster's configuration must do."""
-    beat = beats.get(cluster.name)
-    if beat and not beat.error:
+    canary = canaries.get(cluster.name)
+    if canary and not canary.error:
         yield ok("the function reaches the cluster")
         return
-    by_hand = list(entries.by_hand(cluster, operator.aws.region, operator.deployed))
-    obstacle = _obstacle(operator, cluster)
-    if beat and "`nodetender grant`" in str(beat.error):
-        yield fail(f"the function says: {beat.error}", "Run `nodetender grant`. This clears within a minute.")
-    elif beat:
-        route = obstacle or "route" in str(beat.error)
+    by_hand = list(entries.by_hand(cluster, session.aws.region, session.deployed))
+    obstacle = _obstacle(session, cluster)
+    if canary and "`nodetender grant`" in str(canary.error):
+        yield fail(
+            f"the function says: {canary.error}", "Run `nodetender grant`. This clears within a minute."
+        )
+    elif canary:
+        route = obstacle or "route" in str(canary.error)
         fixes = (
             [_NETWORK_FIX]
             if route
             else by_hand or ["Mend what else fails here. This clears within a minute."]
         )
-        yield fail(f"the function says: {beat.error}", *fixes)
+        yield fail(f"the function says: {canary.error}", *fixes)
     elif obstacle:
         yield fail(f"{obstacle}, and the functions would run outside any VPC", _NETWORK_FIX)
-    elif beats:
+    elif canaries:
         yield fail(
-            "no recent heartbeat names this cluster",
+            "no recent canary names this cluster",
             f"Deploy the stack with {cluster.name} in its settings, then run `nodetender doctor --wait`.",
         )
     elif by_hand:
         yield warn("the stack cannot set up this way in", *by_hand)
-    elif not operator.deployed:
-        yield ok("nothing is in the way; the first heartbeat will tell")
+    elif not session.deployed:
+        yield ok("nothing is in the way; the first canary will tell")
 
 
-def _obstacle(operator: Operator, cluster: Cluster) -> str | None:
-    found = _describe(operator, cluster)
-    if not found or operator.settings.network:
+def _obstacle(session: CliSession, cluster: Cluster) -> str | None:
+    found = _describe(session, cluster)
+    if not found or session.settings.network:
         return None
     network = found["resourcesVpcConfig"]
     if not network.get("endpointPublicAccess"):
@@ -98,12 +100,12 @@ def _obstacle(operator: Operator, cluster: Cluster) -> str | None:
     return None if "0.0.0.0/0" in admitted else f"the endpoint admits only {', '.join(admitted)}"
 
 
-def _describe(operator: Operator, cluster: Cluster) -> Any:
-    if not operator.sees_in_eks(cluster):
+def _describe(session: CliSession, cluster: Cluster) -> Any:
+    if not session.sees_in_eks(cluster):
         return None
     try:
         with calling(f"describe the EKS cluster {cluster.name}"):
-            return operator.aws.client("eks", cluster.region).describe_cluster(name=cluster.name)["cluster"]
+            return session.aws.client("eks", cluster.region).describe_cluster(name=cluster.name)["cluster"]
     except Failure as failure:
         if error_code(failure) == "ResourceNotFoundException":
             return None
