@@ -1,6 +1,5 @@
 """Builds what both functions need from Lambda's environment."""
 
-import gc
 import os
 from pathlib import Path
 
@@ -15,6 +14,4 @@ def wire(aws: Aws) -> tuple[Fleet, Deployment]:
     settings = Settings.model_validate_json(Path(os.environ["LAMBDA_TASK_ROOT"], SETTINGS_FILE).read_bytes())
     # Loading a client takes longer than a live warning will wait for EC2.
     aws.client("ec2")
-    gc.freeze()  # what is loaded by now lives for ever, and need not be searched for garbage
-    gc.enable()
     return Fleet(settings.renamed(deployment.cluster_names), aws), deployment

@@ -1,5 +1,6 @@
 """Builds the functions' code for Lambda, on any machine and without Docker."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,10 @@ from nodetender.deployment import SETTINGS_FILE
 from nodetender.settings import Settings
 from nodetender_cdk import cache, programs, prune
 
-PYTHON = "3.13"
 PINS = Path(__file__).with_name("lambda-requirements.txt")
+PYTHON_PIN = Path(__file__).with_name("lambda-python.json")  # conda-forge's build, for each platform
+_PYTHON = json.loads(PYTHON_PIN.read_bytes())
+PYTHON = _PYTHON["version"].rpartition(".")[0]  # Lambda's runtime
 _PACKAGES = ("nodetender", "nodetender_functions")
 _PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}  # Amazon Linux 2023
 
@@ -31,10 +34,32 @@ def build(settings: Settings, target: Path, architecture: str = "arm64") -> None
 
 
 def python() -> Path:
-    """An interpreter of the functions' Python version."""
-    if sys.version.startswith(f"{PYTHON}."):
-        return Path(sys.executable)
-    return programs.install(f"python={PYTHON}") / "python"
+    """The pinned interpreter. What runs is its bytecode, so whichever Python is at hand will not do."""
+    platform = programs.platform()
+    if platform not in _PYTHON["sha256"]:
+        raise programs.InstallError(f"cannot bundle the functions on {platform}: no Python is pinned for it")
+    return programs.install(f"python=={_PYTHON['version']}[sha256={_PYTHON['sha256'][platform]}]") / "python"
+
+
+def install_libraries(target: Path, architecture: str) -> None:
+    """The pinned wheels, checked against their hashes and unpacked."""
+    _run(
+        find_uv_bin(),
+        "pip",
+        "install",
+        "--quiet",
+        f"--directory={target}",  # away from the settings of whatever project we are called in
+        f"--target={target}",
+        f"--requirements={PINS}",
+        "--require-hashes",
+        "--no-deps",
+        "--only-binary=:all:",
+        "--no-installer-metadata",
+        "--link-mode=copy",  # the cache may be on another disk
+        f"--python={sys.executable}",
+        f"--python-version={PYTHON}",
+        f"--python-platform={_PLATFORMS[architecture]}",
+    )
 
 
 def _source_of(package: str) -> Path:
@@ -47,26 +72,12 @@ def _source_of(package: str) -> Path:
 def _libraries(architecture: str) -> Path:
     def fill(target: Path) -> None:
         print(f"Bundling the functions' libraries for {architecture}, once", file=sys.stderr)
-        _run(
-            find_uv_bin(),
-            "pip",
-            "install",
-            "--quiet",
-            f"--directory={target}",  # away from the settings of whatever project we are called in
-            f"--target={target}",
-            f"--requirements={PINS}",
-            "--require-hashes",
-            "--no-deps",
-            "--only-binary=:all:",
-            "--link-mode=copy",  # pruning edits files, which must not be links into uv's cache
-            f"--python={sys.executable}",
-            f"--python-version={PYTHON}",
-            f"--python-platform={_PLATFORMS[architecture]}",
-        )
+        install_libraries(target, architecture)
         prune.prune(target)
         _compile(target)
 
-    recipe = "".join(Path(path).read_text(encoding="utf-8") for path in (PINS, __file__, prune.__file__))
+    inputs = (PINS, PYTHON_PIN, __file__, prune.__file__)
+    recipe = "".join(Path(path).read_text(encoding="utf-8") for path in inputs)
     return cache.folder(f"libraries-{architecture}", recipe, fill)
 
 

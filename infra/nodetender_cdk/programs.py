@@ -32,6 +32,13 @@ def install(*specs: str) -> Path:
     return prefix if os.name == "nt" else prefix / "bin"
 
 
+def platform() -> str:
+    """This machine's kind, by conda's name for it, such as `osx-arm64`."""
+    import rattler
+
+    return str(rattler.Subdir.current())
+
+
 def ensure_node(*, with_npm: bool = False) -> None:
     """Puts Node.js on the path unless one that CDK supports is there. Importing `aws_cdk` needs it."""
     if _node_version() < OLDEST_NODE or (with_npm and not shutil.which("npm")):
@@ -50,7 +57,7 @@ def _node_version() -> int:
 
 
 async def _install(specs: tuple[str, ...], prefix: Path) -> None:
-    import rattler  # only a first run needs it
+    import rattler
 
     show_progress = sys.stderr.isatty()
     client = rattler.Client([rattler.networking.RetryMiddleware(3)])

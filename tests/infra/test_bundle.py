@@ -1,20 +1,20 @@
 """The functions' asset, run by the functions' Python with nothing else installed."""
 
-import ast
+import base64
+import hashlib
+import importlib.metadata
 import json
 import os
 import subprocess
 from pathlib import Path
 
-import botocore.session
 import pytest
-from botocore import xform_name
 
-import nodetender.aws
 from nodetender.settings import Settings
 from nodetender_cdk import bundle, prune
-from tests.infra import calls, offline
+from tests.infra import offline
 
+OURS = {"nodetender", "nodetender_functions", "settings.json"}
 ELF_MACHINES = {"x86_64": 62, "arm64": 183}
 
 
@@ -41,40 +41,58 @@ def run_in(folder, code):
     return json.loads(done.stdout)
 
 
-def test_the_cut_down_clients_make_every_call_as_the_whole_ones_do(built):
-    arguments = prune.OPERATIONS, prune.FIELDS
-    code = Path(calls.__file__).read_text() + f"print(json.dumps(exchanges(*{arguments})))"
-
-    cut = run_in(built, code)
-
-    assert cut == calls.exchanges(*arguments)
-    assert len(cut) == sum(len(names) for names in prune.OPERATIONS.values()) * len(calls.REGIONS)
-
-
-def named_in(pattern):
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """The hash of every file in the pinned wheels, as their publishers recorded it."""
+    folder = tmp_path_factory.mktemp("wheels")
+    bundle.install_libraries(folder, "x86_64")
     return {
-        node.attr if isinstance(node, ast.Attribute) else node.value
-        for source in Path(nodetender.aws.__file__).parent.glob(pattern)
-        for node in ast.walk(ast.parse(source.read_text()))
-        if isinstance(node, ast.Attribute | ast.Constant)
+        str(file): file.hash.value
+        for distribution in importlib.metadata.distributions(path=[str(folder)])
+        for file in distribution.files
+        if file.hash and file.parts[0] != "bin"  # the installer writes those
     }
 
 
-@pytest.mark.parametrize("service", prune.FIELDS)
-def test_no_field_that_the_code_names_is_cut(service):
-    model = botocore.session.get_session().get_service_model(service)
+@pytest.fixture(scope="module")
+def shipped(built):
+    return {
+        str(name): base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest()).decode().rstrip("=")
+        for path in built.rglob("*")
+        for name in [path.relative_to(built)]
+        if path.is_file() and path.suffix != ".pyc" and name.parts[0] not in OURS
+    }
 
-    for shape, kept in prune.FIELDS[service].items():
-        assert model.shape_for(shape).members.keys() & named_in(f"{service}.py") == set(kept)
+
+def test_every_library_file_is_byte_for_byte_the_published_one(shipped, published):
+    assert {"kubernetes/__init__.py", "botocore/data/endpoints.json"} <= shipped.keys()
+    assert [name for name, digest in shipped.items() if published.get(name) != digest] == []
 
 
-@pytest.mark.parametrize("service", prune.OPERATIONS)
-def test_no_operation_that_the_code_names_is_cut(service):
-    # Tests that run in process have the whole of botocore, and would not notice.
-    named = named_in("*.py")
-    operations = botocore.session.get_session().get_service_model(service).operation_names
+def test_only_whole_packages_and_services_are_left_out(shipped, published):
+    in_use = {Path(name).parent for name in shipped}
+    left_out = [Path(name) for name in published.keys() - shipped.keys()]
 
-    assert {name for name in operations if xform_name(name) in named} <= set(prune.OPERATIONS[service])
+    assert [name for name in left_out if name.parent in in_use] == []
+    assert not {name.parts[2] for name in left_out if name.parts[0] == "botocore"} & {*prune.SERVICES}
+
+
+def test_a_client_can_be_made_for_each_service(built):
+    code = f"""
+import boto3, json
+print(json.dumps([boto3.client(name).meta.service_model.service_name for name in {prune.SERVICES}]))
+"""
+
+    assert run_in(built, code) == list(prune.SERVICES)
+
+
+def test_the_bytecode_comes_from_the_pinned_python():
+    pin = json.loads(bundle.PYTHON_PIN.read_text())
+    (record,) = (bundle.python().parents[1] / "conda-meta").glob("python-3*.json")
+
+    installed = json.loads(record.read_text())
+
+    assert (installed["version"], installed["sha256"]) == (pin["version"], pin["sha256"][installed["subdir"]])
 
 
 @pytest.mark.parametrize(
@@ -123,7 +141,7 @@ def test_lambda_can_read_it_whatever_the_umask(built):
 
 
 def test_it_is_small_and_holds_no_tools(built):
-    assert sum(path.stat().st_size for path in built.rglob("*") if path.is_file()) < 40e6
+    assert sum(path.stat().st_size for path in built.rglob("*") if path.is_file()) < 80e6  # Lambda takes 250
     assert {path.name for path in built.glob("nodetender*")} == {"nodetender", "nodetender_functions"}
 
 
@@ -132,7 +150,7 @@ def test_the_same_settings_give_the_same_asset(plain, synth):
     assert synth({"clusters": ["prod"]}).asset().name == plain.asset().name
 
 
-def test_the_libraries_load_without_what_was_cut(built):
+def test_the_libraries_load_without_what_was_left_out(built):
     code = """
 import json, yaml
 from aws_lambda_powertools import Logger, Metrics

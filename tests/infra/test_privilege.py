@@ -1,12 +1,16 @@
 """Least privilege: what the roles may do, and who may send to the queues."""
 
+import ast
 import re
 from pathlib import Path
 
+import botocore.session
 import pytest
+from botocore import xform_name
 
+import nodetender.aws
 from nodetender.kube import rbac
-from nodetender_cdk.prune import OPERATIONS
+from nodetender_cdk.prune import SERVICES
 from tests.infra.templates import ACCOUNT, REGION, as_list
 
 HERE = f"{REGION}:{ACCOUNT}"
@@ -130,16 +134,29 @@ def test_there_are_two_roles_for_lambda_alone_with_no_managed_policy(full):
     ] * 2
 
 
-def test_the_bundle_can_make_exactly_the_calls_that_the_roles_allow(full):
+def calls_in_the_code(services):
+    """As IAM names them. A batch needs the same right as a single call."""
+    named = {
+        node.attr if isinstance(node, ast.Attribute) else node.value
+        for source in Path(nodetender.aws.__file__).parent.rglob("*.py")
+        for node in ast.walk(ast.parse(source.read_text()))
+        if isinstance(node, ast.Attribute | ast.Constant)
+    }
+    return {
+        f"{service}:{operation.removesuffix('Batch')}"
+        for service in services
+        for operation in botocore.session.get_session().get_service_model(service).operation_names
+        if xform_name(operation) in named
+    }
+
+
+def test_the_roles_allow_exactly_the_calls_that_the_code_makes_and_the_bundle_has_their_services(full):
     allowed = {action for role in ("Consumer", "Sweep") for action, _ in full.rights(role)}
     on_our_behalf = FOR_LAMBDA_ITSELF | {"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"}
-    bundled = {
-        f"{service}:{name.removesuffix('Batch')}" for service, names in OPERATIONS.items() for name in names
-    }
 
     called = {action for action in allowed - on_our_behalf if not action.startswith(("kms:", "logs:"))}
 
-    assert bundled == called
+    assert calls_in_the_code(SERVICES) | {"sts:AssumeRole"} == called  # botocore makes that call for us
 
 
 def test_access_entries_give_a_group_and_no_access_policy(plain):
