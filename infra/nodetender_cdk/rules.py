@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from aws_cdk import Aws
 from aws_cdk import aws_events as events
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from nodetender.deployment import TRACKING_RULES, state_change_pattern
+from nodetender.deployment import TRACKING_RULES, only_from, state_change_pattern
 from nodetender_cdk.queues import Queues
 
 WARNINGS: dict[str, dict[str, Any]] = {
@@ -73,5 +74,9 @@ class Rules(Construct):
             id="Queue", arn=queue.queue_arn, dead_letter_config=self._dead_letters
         )
         return events.CfnRule(
-            self, name, event_pattern=pattern, state="ENABLED" if enabled else "DISABLED", targets=[target]
+            self,
+            name,
+            event_pattern=only_from(Aws.ACCOUNT_ID, Aws.REGION, pattern),
+            state="ENABLED" if enabled else "DISABLED",
+            targets=[target],
         )

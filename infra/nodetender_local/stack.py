@@ -60,9 +60,9 @@ class LocalStack:
         self._ending.close()
 
     def put(self, *events: Event) -> None:
-        """Puts envelopes on the default event bus, as AWS would."""
+        """Puts envelopes on the default event bus, as AWS would in the stack's Region."""
         for event in events:
-            self.aws.bus.put(event)
+            self.aws.bus.put(event | {"region": self.region})
 
     def client(self, service: str) -> Any:
         """The operator's boto3 client."""

@@ -21,6 +21,11 @@ def back_off_seconds(receives: int) -> int:
     return min(1 << min(receives - 1, 5), 20)
 
 
+def only_from(account: str, region: str, pattern: Mapping[str, Any]) -> dict[str, Any]:
+    """Other accounts and Regions may forward their events to this bus, and none is about our instances."""
+    return {"account": [account], "region": [region], **pattern}
+
+
 def state_change_pattern(instance_ids: Collection[str] | None = None) -> dict[str, Any]:
     """The rule pattern for state changes of these instances, or of all."""
     pattern: dict[str, Any] = {

@@ -8,7 +8,7 @@ import botocore.session
 import pytest
 from botocore import xform_name
 
-import nodetender.aws
+import nodetender
 from nodetender.kube import rbac
 from nodetender_cdk.prune import SERVICES
 from tests.infra.templates import ACCOUNT, REGION, as_list
@@ -138,7 +138,8 @@ def calls_in_the_code(services):
     """As IAM names them. A batch needs the same right as a single call."""
     named = {
         node.attr if isinstance(node, ast.Attribute) else node.value
-        for source in Path(nodetender.aws.__file__).parent.rglob("*.py")
+        for source in Path(nodetender.__file__).parent.rglob("*.py")
+        if ".client(" in source.read_text()
         for node in ast.walk(ast.parse(source.read_text()))
         if isinstance(node, ast.Attribute | ast.Constant)
     }

@@ -6,10 +6,11 @@ import pytest
 from moto.events.models import EventPattern
 
 from nodetender import deployment
-from tests.infra.templates import as_list
+from tests.infra.templates import ACCOUNT, REGION, as_list
 
 
 def queues_that_get(template, event):
+    event = {"account": ACCOUNT, "region": REGION} | event
     return [
         target["Arn"]
         for rule in template.all("Events::Rule").values()
@@ -42,12 +43,16 @@ def queues_that_get(template, event):
         ("an.application", "EC2 Spot Instance Interruption Warning", {}, None),
     ],
 )
-def test_an_event_reaches_its_queue_once(request, stack, source, kind, detail, queue):
+def test_an_event_reaches_its_queue_once_unless_it_was_forwarded(request, stack, source, kind, detail, queue):
     template = request.getfixturevalue(stack)
 
-    reached = queues_that_get(template, {"source": source, "detail-type": kind, "detail": detail})
+    event = {"source": source, "detail-type": kind, "detail": detail}
+
+    reached = queues_that_get(template, event)
 
     assert reached == ([template.arn("SQS::Queue", queue)] if queue else [])
+    assert queues_that_get(template, event | {"account": "444455556666"}) == []
+    assert queues_that_get(template, event | {"region": "us-east-2"}) == []
 
 
 def test_what_cannot_be_delivered_or_handled_becomes_a_dead_letter(full):
@@ -106,10 +111,13 @@ def test_tracking_starts_by_matching_every_instance(full):
 
     first, *others = (rules[name.strip("<>")] for name in full.deployment("Sweep").tracking_rules)
 
-    assert (first["State"], first["EventPattern"]) == ("ENABLED", deployment.state_change_pattern())
-    assert [(rule["State"], rule["EventPattern"]) for rule in others] == [
-        ("DISABLED", deployment.state_change_pattern([]))
-    ] * (deployment.TRACKING_RULES - 1)
+    everything, nothing = (
+        deployment.only_from(ACCOUNT, REGION, deployment.state_change_pattern(ids)) for ids in (None, [])
+    )
+    assert (first["State"], first["EventPattern"]) == ("ENABLED", everything)
+    assert [(rule["State"], rule["EventPattern"]) for rule in others] == [("DISABLED", nothing)] * (
+        deployment.TRACKING_RULES - 1
+    )
 
 
 def test_turning_tracking_off_replaces_the_rules_that_the_sweep_rewrote(plain, full):

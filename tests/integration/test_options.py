@@ -158,9 +158,9 @@ def test_a_notification_that_fails_fails_nothing(world):
     assert world.count("SideEffectsFailed") == 1
 
 
-def is_delivered(world, instance_id):
+def is_delivered(world, instance_id, **envelope):
     world.stack.changes.queue.purge()
-    world.stack.put(events.state_change(instance_id, "running"))
+    world.stack.aws.bus.put(events.state_change(instance_id, "running", region=world.stack.region) | envelope)
     return len(world.stack.changes.queue.peek()) == 1
 
 
@@ -182,6 +182,16 @@ def test_five_hundred_instances_are_tracked_and_a_foreign_event_is_not_delivered
     world.sweep()
     assert not is_delivered(world, ours[0].id)
     assert as_defined(metrics.TRACKING_OVERFLOW) <= emitted(world)
+
+
+def test_a_rule_that_the_sweep_wrote_takes_no_event_that_was_forwarded_from_elsewhere(world):
+    instance, _ = world.plain_node()
+
+    world.sweep()
+
+    assert is_delivered(world, instance.id)
+    assert not is_delivered(world, instance.id, account="444455556666")
+    assert not is_delivered(world, instance.id, region="us-east-2")
 
 
 def test_an_instance_that_dies_before_it_is_tracked_is_still_cleaned_up(world):

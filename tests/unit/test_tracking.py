@@ -3,7 +3,7 @@
 import json
 
 from nodetender.core.shards import IDS_PER_RULE, shard
-from nodetender.deployment import state_change_pattern
+from nodetender.deployment import only_from, state_change_pattern
 from tests.unit.builders import an_id
 
 EMPTY = [frozenset()] * 6
@@ -17,7 +17,8 @@ def test_five_hundred_instances_are_each_named_once_within_the_pattern_quota():
     shards = shard(ids(500), EMPTY, complete=True)
 
     assert sorted(id for one in shards for id in one) == sorted(ids(500))
-    assert max(len(json.dumps(state_change_pattern(one), separators=(",", ":"))) for one in shards) <= 2048
+    patterns = [only_from("111122223333", "ap-southeast-10", state_change_pattern(one)) for one in shards]
+    assert max(len(json.dumps(pattern, separators=(",", ":"))) for pattern in patterns) <= 2048
 
 
 def test_an_id_stays_in_its_rule_while_others_come_and_go():

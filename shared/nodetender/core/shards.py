@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence, Set
 
-IDS_PER_RULE = 86  # keeps a pattern within EventBridge's default quota of 2,048 characters
+IDS_PER_RULE = 85  # keeps a pattern within EventBridge's default quota of 2,048 characters
 
 Shard = frozenset[str] | None  # None matches every instance
 

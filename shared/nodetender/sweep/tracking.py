@@ -7,7 +7,7 @@ from typing import Any
 from nodetender.aws.clients import Aws, calling
 from nodetender.core.model.objects import instance_id_in
 from nodetender.core.shards import Shard, shard
-from nodetender.deployment import state_change_pattern
+from nodetender.deployment import only_from, state_change_pattern
 
 
 def track(aws: Aws, rule_names: Sequence[str], ids: Set[str], *, complete: bool) -> bool:
@@ -20,7 +20,9 @@ def track(aws: Aws, rule_names: Sequence[str], ids: Set[str], *, complete: bool)
         # A rule that is to match everything is written first, and one that did is narrowed last.
         order = sorted(range(len(rules)), key=lambda at: (wanted[at] is not None, current[at] is None))
         for at in order:
-            rule, pattern = rules[at], state_change_pattern(wanted[at])
+            rule = rules[at]
+            region, account = rule["Arn"].split(":")[3:5]
+            pattern = only_from(account, region, state_change_pattern(wanted[at]))
             state = "DISABLED" if wanted[at] == frozenset() else "ENABLED"
             if (_pattern_of(rule), rule["State"]) != (pattern, state):
                 events.put_rule(
@@ -38,7 +40,7 @@ def _pattern_of(rule: dict[str, Any]) -> Any:
 
 def _matched_by(rule: dict[str, Any]) -> Shard:
     pattern = _pattern_of(rule)
-    if pattern == state_change_pattern() and rule["State"] == "ENABLED":
+    if "detail" not in pattern and rule["State"] == "ENABLED":
         return None
     named = pattern.get("detail", {}).get("instance-id", ())
     return frozenset(id for id in named if isinstance(id, str) and instance_id_in(id) == id)
