@@ -213,8 +213,17 @@ def disruption_budget(app: str, namespace: str = "default", *, min_available: in
     return manifest("policy/v1", "PodDisruptionBudget", app, namespace=namespace) | {"spec": spec}
 
 
+def service(app: str, namespace: str = "default") -> Object:
+    """Named `app`, over the pods labelled `app: app`."""
+    spec = {"selector": {"app": app}, "ports": [{"port": 80}]}
+    return manifest("v1", "Service", app, namespace=namespace) | {"spec": spec}
+
+
 def deployment(app: str, replicas: int = 1, namespace: str = "default", **pod_spec: Any) -> Object:
-    """Its pods are labelled `app: app`. Keywords, such as `nodeSelector`, go into their spec."""
+    """Its pods are labelled `app: app`. Keywords, such as `nodeSelector`, go into their spec.
+
+    The keyword `annotations` goes into their metadata.
+    """
     return _workload("Deployment", app, namespace, pod_spec, replicas=replicas)
 
 
@@ -226,10 +235,22 @@ def daemon_set(app: str, namespace: str = "default", **pod_spec: Any) -> Object:
     return _workload("DaemonSet", app, namespace, pod_spec)
 
 
+def job(app: str, namespace: str = "default", **pod_spec: Any) -> Object:
+    """It fails with its first pod, unless that pod was disrupted. It runs until its pod's phase is set."""
+    ignore = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    template = _template(app, restartPolicy="Never", **pod_spec)
+    spec = {"backoffLimit": 0, "podFailurePolicy": {"rules": [ignore]}, "template": template}
+    return manifest("batch/v1", "Job", app, namespace=namespace) | {"spec": spec}
+
+
 def _workload(kind: str, app: str, namespace: str, pod_spec: Object, **spec: Any) -> Object:
-    template = {"metadata": {"labels": {"app": app}}, "spec": _pod_spec(pod_spec)}
-    spec |= {"selector": {"matchLabels": {"app": app}}, "template": template}
+    spec |= {"selector": {"matchLabels": {"app": app}}, "template": _template(app, **pod_spec)}
     return manifest("apps/v1", kind, app, namespace=namespace) | {"spec": spec}
+
+
+def _template(app: str, annotations: Labels | None = None, **pod_spec: Any) -> Object:
+    metadata = {"labels": {"app": app}} | ({"annotations": dict(annotations)} if annotations else {})
+    return {"metadata": metadata, "spec": _pod_spec(pod_spec)}
 
 
 def _pod_spec(given: Object) -> Object:

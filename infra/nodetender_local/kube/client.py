@@ -87,10 +87,16 @@ def path_of(target: Object | str) -> str:
     version, kind, metadata = target["apiVersion"], target["kind"].lower(), target["metadata"]
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     namespace = f"/namespaces/{metadata['namespace']}" if metadata.get("namespace") else ""
-    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    plural = {"s": f"{kind}es", "y": f"{kind[:-1]}ies"}.get(kind[-1], f"{kind}s")
     return f"{root}{namespace}/{plural}/{metadata['name']}"
 
 
 def has_condition(item: Object, kind: str) -> bool:
     conditions = item.get("status", {}).get("conditions") or []
     return any(condition["type"] == kind and condition["status"] == "True" for condition in conditions)
+
+
+def ready_endpoints(endpoint_slice: Object) -> list[str]:
+    """The names of the pods that it sends traffic to."""
+    endpoints = endpoint_slice.get("endpoints") or []
+    return [one["targetRef"]["name"] for one in endpoints if one["conditions"].get("ready")]

@@ -20,8 +20,8 @@ from nodetender_local.workspace import Process, Workspace
 
 # Not nodelifecycle: with no kubelet heartbeats it would mark every Node unreachable.
 _CONTROLLERS = (
-    "daemonset,deployment,disruption,garbagecollector,job,namespace,podgc,replicaset,statefulset,"
-    "serviceaccount,serviceaccount-token,taint-eviction-controller"
+    "daemonset,deployment,disruption,endpointslice,garbagecollector,job,namespace,podgc,replicaset,"
+    "statefulset,serviceaccount,serviceaccount-token,taint-eviction-controller"
 )
 
 
@@ -73,7 +73,7 @@ class Cluster(Client):
             f"--advertise-address={HOST}",
             f"--secure-port={self._port.number}",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/24",
+            "--service-cluster-ip-range=10.96.0.0/16",
             f"--tls-cert-file={self._write('certificate.pem', certificate)}",
             f"--tls-private-key-file={key_file}",
             f"--client-ca-file={self._write('ca.pem', self.ca)}",

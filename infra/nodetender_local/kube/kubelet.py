@@ -1,29 +1,58 @@
 """Stands in for the kubelets of a cluster's Ready Nodes. On any other Node, nothing moves."""
 
+import math
 import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
+from ipaddress import IPv4Address
+from itertools import count
 
 from urllib3.exceptions import HTTPError
 
+from nodetender_local import events
 from nodetender_local.kube.client import ApiError, Client, Object, has_condition, path_of
 
 # A pod with this annotation ignores SIGTERM, and so stays for its whole grace period.
 SLOW_TO_STOP = "local.nodetender.io/slow-to-stop"
+# A pod with this one runs for that many seconds before it is Ready. With any other value, such as "true",
+# it is Ready when the annotation is taken off.
+SLOW_TO_START = "local.nodetender.io/slow-to-start"
+
+_WORKERS = 8
+_FIRST_POD_ADDRESS = IPv4Address("100.64.0.1")
+_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
+_KILLED_BY_SIGTERM = 143
 
 
-def running() -> Object:
-    """The status of a pod that is running and ready."""
-    conditions = [{"type": kind, "status": "True"} for kind in ("PodScheduled", "ContainersReady", "Ready")]
+def running(*, ready: bool = True) -> Object:
+    """The status of a pod that is running."""
+    since = events.timestamp(datetime.now(UTC))
+    holds = {"PodScheduled": True, "ContainersReady": ready, "Ready": ready}
+    conditions = [{"type": kind, "status": str(holds[kind]), "lastTransitionTime": since} for kind in holds]
     return {"phase": "Running", "conditions": conditions}
+
+
+@dataclass(frozen=True)
+class _Step:
+    """The next thing that a pod needs from its kubelet."""
+
+    pod: Object
+    due: float
+    take: Callable[[Object], None]
 
 
 class Kubelet:
     def __init__(self, api: Client, stopped: threading.Event) -> None:
         self._api = api
         self._stopped = stopped
-        self._waiting: dict[str, Object] = {}  # pods to start or remove, by path
+        self._steps: dict[str, _Step] = {}  # by the pod's UID
+        self._started: dict[str, float] = {}  # of slow pods; a status keeps only whole seconds
+        self._pod_numbers = count()
         self._changed = threading.Event()
 
     def start(self) -> None:
@@ -32,17 +61,38 @@ class Kubelet:
 
     def _watch(self) -> None:
         while not self._stopped.wait(0.2):
-            self._waiting.clear()
+            self._steps.clear()
             with suppress(HTTPError, ValueError):  # the API server may be restarting
                 for change in self._api.watch("/api/v1/pods"):
                     if change.get("type") not in ("ADDED", "MODIFIED", "DELETED"):
                         break
                     pod = change["object"]
-                    if change["type"] != "DELETED" and _needs_a_kubelet(pod):
-                        self._waiting[path_of(pod)] = pod
+                    uid = pod["metadata"]["uid"]
+                    if change["type"] != "DELETED" and (step := self._next_step(pod)):
+                        self._steps[uid] = step
                         self._changed.set()
                     else:
-                        self._waiting.pop(path_of(pod), None)
+                        self._steps.pop(uid, None)
+                        self._started.pop(uid, None)
+
+    def _next_step(self, pod: Object) -> _Step | None:
+        metadata, phase = pod["metadata"], pod["status"].get("phase")
+        annotations = metadata.get("annotations", {})
+        if not pod["spec"].get("nodeName"):
+            return None
+        if "deletionTimestamp" in metadata:
+            end_of_grace = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp()
+            due = end_of_grace if SLOW_TO_STOP in annotations else 0
+            # A Job judges a deleted pod only once its phase is final.
+            if _JOB_FINALIZER in metadata.get("finalizers", ()) and phase in ("Pending", "Running"):
+                return _Step(pod, due, self._fail)
+            # With no grace left, only a finalizer holds the pod.
+            return _Step(pod, due, self._remove) if metadata.get("deletionGracePeriodSeconds") else None
+        if phase == "Pending":
+            return _Step(pod, 0, self._run)
+        if metadata["uid"] in self._started and phase == "Running" and not has_condition(pod, "Ready"):
+            return _Step(pod, self._started[metadata["uid"]] + _seconds_to_start(pod), self._make_ready)
+        return None
 
     def _work(self) -> None:
         # Asking for the few Nodes that matter is far cheaper than watching thousands.
@@ -50,29 +100,48 @@ class Kubelet:
         def is_ready(node: str) -> bool:
             return has_condition(self._api.find(f"/api/v1/nodes/{node}") or {}, "Ready")
 
-        while not self._stopped.wait(0.1):
-            self._changed.wait(1)
-            self._changed.clear()
-            is_ready.cache_clear()
-            for pod in self._waiting.copy().values():
-                with suppress(HTTPError, ApiError):  # the watch brings what changed, and we come round again
-                    if is_ready(pod["spec"]["nodeName"]):
-                        self._tend(pod)
+        with ThreadPoolExecutor(_WORKERS) as workers, suppress(RuntimeError):  # the interpreter is ending
+            while not self._stopped.wait(0.05):
+                self._changed.clear()
+                is_ready.cache_clear()
+                now, steps = time.time(), self._steps.copy().values()
+                list(workers.map(partial(_take, is_ready), [step for step in steps if step.due <= now]))
+                # Within a second, because a Node that becomes Ready changes no pod.
+                next_round = min([now + 1, *(step.due for step in steps if step.due > now)])
+                self._changed.wait(next_round - time.time())
 
-    def _tend(self, pod: Object) -> None:
-        metadata = pod["metadata"]
-        if "deletionTimestamp" not in metadata:
-            unchanged = {"resourceVersion": metadata["resourceVersion"]}
-            self._api.patch(f"{path_of(pod)}/status", {"metadata": unchanged, "status": running()})
-            return
-        in_grace = datetime.now(UTC) < datetime.fromisoformat(metadata["deletionTimestamp"])
-        if not (in_grace and SLOW_TO_STOP in metadata.get("annotations", {})):
-            self._api.delete(pod, gracePeriodSeconds=0, preconditions={"uid": metadata["uid"]})
+    def _run(self, pod: Object) -> None:
+        is_slow = _seconds_to_start(pod) > 0
+        if is_slow:
+            self._started[pod["metadata"]["uid"]] = time.time()
+        address = str(_FIRST_POD_ADDRESS + next(self._pod_numbers))
+        self._report(pod, running(ready=not is_slow) | {"podIP": address, "podIPs": [{"ip": address}]})
+
+    def _make_ready(self, pod: Object) -> None:
+        self._report(pod, running())
+
+    def _fail(self, pod: Object) -> None:
+        state = {"terminated": {"exitCode": _KILLED_BY_SIGTERM, "reason": "Error"}}
+        containers = [{"name": one["name"], "state": state} for one in pod["spec"]["containers"]]
+        self._report(pod, running(ready=False) | {"phase": "Failed", "containerStatuses": containers})
+
+    def _remove(self, pod: Object) -> None:
+        self._api.delete(pod, gracePeriodSeconds=0, preconditions={"uid": pod["metadata"]["uid"]})
+
+    def _report(self, pod: Object, status: Object) -> None:
+        # A strategic merge keeps the conditions of others, such as DisruptionTarget.
+        body = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
+        self._api.request("PATCH", f"{path_of(pod)}/status", body, "application/strategic-merge-patch+json")
 
 
-def _needs_a_kubelet(pod: Object) -> bool:
-    if not pod["spec"].get("nodeName"):
-        return False
-    if "deletionTimestamp" in pod["metadata"]:
-        return bool(pod["metadata"].get("deletionGracePeriodSeconds"))  # at 0, only a finalizer holds it
-    return bool(pod["status"].get("phase") == "Pending")
+def _take(is_ready: Callable[[str], bool], step: _Step) -> None:
+    with suppress(HTTPError, ApiError):  # the watch brings what changed, and we come round again
+        if is_ready(step.pod["spec"]["nodeName"]):
+            step.take(step.pod)
+
+
+def _seconds_to_start(pod: Object) -> float:
+    try:
+        return float(pod["metadata"].get("annotations", {}).get(SLOW_TO_START, 0))
+    except ValueError:
+        return math.inf
