@@ -3,10 +3,12 @@
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from textwrap import fill
 
 from nodetender import __version__
+from nodetender_cli.times import parse_span
 
 EVENTS = (
     *("spot", "hibernate", "reservation", "hook", "rebalance", "retirement", "reboot"),
@@ -88,15 +90,16 @@ def parser() -> ArgumentParser:
     explain.add_argument("--log-group", metavar="NAME", help="the log of a stack that is gone")
     _add_stack(explain)
 
-    for name, summary, more in (
-        (
-            "pause",
-            "stop acting, with no deploy",
-            "Within 10 s the functions only log, undo and send heartbeats.",
-        ),
-        ("resume", "act again after a pause", "It takes effect within 10 s."),
-    ):
-        switch = command(name, summary, more, "prod")
+    pause = command(
+        "pause",
+        "stop acting, with no deploy",
+        "Within 10 s the functions only log, undo and send heartbeats.",
+        "prod --for 2h --reason 'database migration'",
+    )
+    pause.add_argument("--for", dest="duration", type=_span, metavar="2h", help="resume by itself after this")
+    pause.add_argument("--reason", type=_reason, metavar="TEXT", help="shown by status and doctor")
+    resume = command("resume", "act again after a pause", "It takes effect within 10 s.", "prod")
+    for switch in (pause, resume):
         switch.add_argument("only", type=_name, nargs="?", metavar="CLUSTER", help="default: all of them")
         _add_clusters(switch)
 
@@ -149,6 +152,18 @@ def _region(given: str) -> str:
     if not re.fullmatch(r"[a-z]{2,4}(-[a-z]+)+-\d{1,2}", region := given.strip().lower()):
         raise ArgumentTypeError("should look like eu-west-1")
     return region
+
+
+def _span(given: str) -> timedelta:
+    if (span := parse_span(given)) and timedelta(seconds=1) <= span <= timedelta(days=3650):
+        return span
+    raise ArgumentTypeError("should be a duration with its unit, such as 30m, 2h or 7d, up to 3650d")
+
+
+def _reason(given: str) -> str:
+    if len(given) > 500:
+        raise ArgumentTypeError("should have at most 500 characters")
+    return " ".join(given.encode(errors="replace").decode().split())
 
 
 def _seconds(given: str) -> float:

@@ -11,10 +11,11 @@ from unittest.mock import patch
 import pytest
 import yaml
 
+from nodetender.core.model.objects import PAUSED_ANNOTATION
 from nodetender_cli.main import main
 from nodetender_local import builders
 from nodetender_local.waiting import wait_for
-from tests.integration.world import tidy
+from tests.integration.world import LEASE, tidy
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
@@ -79,6 +80,11 @@ def look_until(stack, done):
         return done()
 
     wait_for(look)
+
+
+def is_paused(cluster):
+    lease = cluster.find(LEASE)
+    return bool(lease) and PAUSED_ANNOTATION in lease["metadata"].get("annotations", {})
 
 
 def join(stack, cluster, **options):

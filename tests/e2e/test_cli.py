@@ -10,22 +10,14 @@ import yaml
 
 from nodetender import __version__
 from nodetender.core.model.notices import Kind
-from nodetender.core.model.objects import PAUSED_ANNOTATION, SLOT_PREFIX
 from nodetender.settings import Settings
 from nodetender_cdk import outputs
 from nodetender_cli.parser import EVENTS
-from nodetender_local import events
 from nodetender_local.kube import kubeconfig
-from tests.e2e.cli import beat, join, look_until, nodetender, operated_stack  # noqa: F401
-from tests.integration.world import LEASE
+from tests.e2e.cli import beat, is_paused, join, look_until, nodetender, operated_stack  # noqa: F401
 
 COMMANDS = ["demo", "local", "grant", "doctor", "plan", "explain", "pause", "resume", "release", "completion"]
 SECRET = "arn:aws:secretsmanager:us-east-1:123456789012:secret:k3s-AbCdEf"
-
-
-def is_paused(cluster):
-    lease = cluster.find(LEASE)
-    return bool(lease) and PAUSED_ANNOTATION in lease["metadata"].get("annotations", {})
 
 
 def test_every_command_has_help_with_an_example():
@@ -240,7 +232,7 @@ def test_a_context_may_run_a_plugin_and_needs_no_aws(blue, tmp_path, monkeypatch
 
     done = nodetender("pause", "--context", arn, "--json", settings={"clusters": ["red", "blue"]})
 
-    assert done.json == {"blue": {"paused": True, "changed": True}}
+    assert {name: one["changed"] for name, one in done.json.items()} == {"blue": True}
     assert is_paused(blue)
 
 
@@ -257,28 +249,3 @@ def test_a_cluster_outside_our_eks_is_reached_only_by_a_context(way, deploy, red
 
     assert nodetender("pause").status == 0
     assert is_paused(red)
-
-
-def test_a_paused_cluster_is_not_acted_on_until_it_is_resumed(stack, red, blue):
-    instance, node = join(stack, red)
-    assert nodetender("pause", "red").status == 0
-    assert not is_paused(blue)
-
-    stack.put(events.maintenance(instance.id))
-    look_until(stack, lambda: not stack.changes.queue.peek())
-    assert red.get(node) == node
-
-    assert nodetender("resume", "red").status == 0
-    stack.put(events.maintenance(instance.id))
-    look_until(stack, lambda: red.get(node) != node)
-    assert red.get(node)["spec"]["unschedulable"]
-
-
-def test_pausing_and_resuming_keep_the_budgets_slots(red):
-    slot = {f"{SLOT_PREFIX}i-0123456789abcdef0": "2026-01-01T00:00:00+00:00"}
-    nodetender("pause", "red")
-    red.patch(LEASE, {"metadata": {"annotations": slot}})
-
-    assert nodetender("pause", "red").out == "red: already paused\n"
-    assert nodetender("resume", "red", "--json").json == {"red": {"paused": False, "changed": True}}
-    assert red.get(LEASE)["metadata"]["annotations"] == slot

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from nodetender.core.model.mark import ANNOTATION
-from nodetender.core.model.objects import PAUSED_ANNOTATION
 from nodetender.kube import rbac
 from nodetender.locate.fleet import LiveCluster
 from nodetender.sweep.inventory import Inventory
 from nodetender_cli import handlers, rights
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
 from nodetender_cli.groups import Group, groups_of
+from nodetender_cli.pause import in_words
 from nodetender_cli.session import CliSession
 
 
@@ -34,11 +34,8 @@ def rbac_rights(session: CliSession, cluster: LiveCluster) -> Check:
 
 
 def state(inventory: Inventory) -> Check:
-    if inventory.lease.paused:
-        since = inventory.lease.annotations[PAUSED_ANNOTATION]
-        yield warn(
-            f"paused since {since}, so no Node is drained", f"nodetender resume {inventory.cluster.name}"
-        )
+    if pause := inventory.lease.pause:
+        yield warn(f"{in_words(pause)}, so no Node is drained", f"nodetender resume {inventory.cluster.name}")
     for node in inventory.troubled_nodes:
         if node.mark_is_unreadable:
             yield warn(

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -53,7 +54,7 @@ class LiveCluster:
             if self._lease[1] < good_from:
                 began = time.time()
                 self._lease = self.api.lease(), began
-            return self._lease[0]
+            return self._lease[0].as_of(datetime.now(UTC))
 
     def _by_instance(self, kind: Any) -> Index[Any]:
         return Index(

@@ -10,6 +10,7 @@ from pydantic import AliasPath, Field, ValidationError
 
 from nodetender.core.model.mark import ANNOTATION, Mark
 from nodetender.core.model.notices import INSTANCE_ID, Value
+from nodetender.core.model.pause import Pause
 
 EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 FENCE_TAINT = "node.kubernetes.io/out-of-service"
@@ -163,6 +164,15 @@ class Lease(Value):
     @property
     def paused(self) -> bool:
         return PAUSED_ANNOTATION in self.annotations
+
+    @property
+    def pause(self) -> Pause | None:
+        return Pause.read(self.annotations[PAUSED_ANNOTATION]) if self.paused else None
+
+    def as_of(self, now: datetime) -> "Lease":
+        """Without a pause whose time is up. Nobody has to end it: the next write of the Lease drops it."""
+        pause = self.pause
+        return self.setting(PAUSED_ANNOTATION, None) if pause and pause.has_ended(now) else self
 
     @property
     def slots(self) -> set[str]:
