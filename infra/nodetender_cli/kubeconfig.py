@@ -28,7 +28,8 @@ def connect(context: str) -> Connection:
         _library.load_kube_config(_files(), context, loaded, persist_config=False)
         tls = trusting(Path(loaded.ssl_ca_cert).read_text() if loaded.ssl_ca_cert else None)
         if loaded.cert_file:
-            tls.load_cert_chain(loaded.cert_file, loaded.key_file)
+            for one in tls:
+                one.load_cert_chain(loaded.cert_file, loaded.key_file)
     except _UNREADABLE:
         # The cause may quote the file, which holds credentials.
         raise Failure(f"the kubeconfig has no usable context named {context}") from None

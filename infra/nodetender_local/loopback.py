@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(reply.body)
 
-    do_GET = do_PUT = do_DELETE = do_POST
+    do_GET = do_PATCH = do_PUT = do_DELETE = do_POST
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not logged."""

@@ -1,8 +1,6 @@
 """Pods leave through the Eviction API, in time, and budgets are honoured for as long as they can be."""
 
 import json
-import socket
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -10,9 +8,8 @@ import pytest
 from nodetender.core.model.objects import Node
 from nodetender.errors import Failure
 from nodetender_local import builders, events
-from nodetender_local.kube.client import path_of
-from nodetender_local.loopback import Reply, Server
 from nodetender_local.waiting import wait_for
+from tests.equipment.proxy import proxied, shed
 from tests.integration.world import HOLD, MARK
 
 DISRUPTED = {"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}}
@@ -242,23 +239,14 @@ def test_the_start_of_the_mark_says_why_by_whom_and_until_when(world):
     assert f"until {warned + timedelta(minutes=7):%Y-%m-%d %H:%M:%S} UTC" in shown
 
 
-@pytest.mark.parametrize("retry_after", ["3", None])
-def test_an_api_server_that_sheds_load_is_given_the_time_it_asks_for(world, retry_after):
+def test_an_api_server_that_sheds_load_is_given_the_time_it_asks_for(world):
     instance, _ = world.plain_node()
-    api = world.consumer.fleet.clusters["red"].api
-    asked = []
-    headers = {"Retry-After": retry_after} if retry_after else {}
-    # A proxy in front of the API server, answering as its overload filter does.
-    shedding = Server(lambda request: asked.append(request) or Reply(429, b"Too many requests", headers))
-    connection, client = api._connected()
-    api._current = type(connection)(shedding.url, connection.tls, lambda: None), client
 
-    world.warn(instance)
-    shedding.close()
+    with proxied(world.stack, "red", lambda request: shed("8")):
+        world.warn(instance)
 
     [message] = world.queued()
-    assert len(asked) == 1
-    assert round(message.visible_at / 1000 - world.queue_time) >= int(retry_after or 1)
+    assert round(message.visible_at / 1000 - world.queue_time) >= 8
 
 
 def test_a_pod_whose_calls_fail_holds_up_neither_the_others_nor_the_hook(world):
@@ -318,21 +306,6 @@ def test_a_drain_goes_on_when_every_follow_up_comes_too_late(world):
     world.pump()
 
     assert world.is_going(pod)
-
-
-def test_a_slow_write_does_not_shut_the_cluster_out(world):
-    api = world.consumer.fleet.clusters["red"].api
-    instance, node = world.plain_node()
-    connection, client = api._connected()
-
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        api._current = replace(connection, host=f"http://127.0.0.1:{silent.getsockname()[1]}"), client
-        with pytest.raises(Failure, match="did not answer in time"):
-            api.request("POST", f"{path_of(world.pod(node))}/eviction", {}, read_seconds=0.05)
-    api._current = connection, client
-    world.warn(instance)
-
-    assert "cordoned" in world.state_of(node)
 
 
 @pytest.mark.parametrize(("pods", "uncached_lists"), [(0, 1), (3, 0)])

@@ -283,8 +283,8 @@ def test_a_401_brings_a_new_token_and_never_reads_as_no_such_node(world):
         assert not world.count("MessagesForeign")
 
     api = world.consumer.fleet.clusters["red"].api
-    connection, client = api._connected()
-    api._current = replace(connection, token=lambda: "k8s-aws-v1.expired"), client
+    session = api._connected()
+    session.connection = replace(session.connection, token=lambda: "k8s-aws-v1.expired")
     world.failed.clear()
     world.wait(10)
 

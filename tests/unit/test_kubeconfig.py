@@ -25,7 +25,7 @@ def test_a_token_gives_a_connection_that_checks_the_server():
     connection = from_kubeconfig(kubeconfig(), "the secret")
 
     assert (connection.host, connection.token()) == ("https://127.0.0.1:6443", TOKEN)
-    assert connection.tls.check_hostname
+    assert [tls.check_hostname for tls in connection.tls] == [True]
     assert TOKEN not in repr(connection)
 
 

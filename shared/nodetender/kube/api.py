@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
-from pydantic_core import from_json
 
 from nodetender.core.model.objects import (
     AWSMachine,
@@ -25,7 +24,8 @@ from nodetender.core.model.objects import (
 from nodetender.core.model.requests import KubeEvent
 from nodetender.errors import Conflict, Failure
 from nodetender.kube import rbac
-from nodetender.kube.transport import Reply, Transport
+from nodetender.kube.reply import Reply
+from nodetender.kube.transport import Transport
 
 T = TypeVar("T", bound=BaseModel)
 Listed = TypeVar("Listed", bound=Named)
@@ -72,19 +72,16 @@ class Api(Transport):
     def all(self, kind: type[Named], as_: type[Listed], **query: Any) -> Iterator[Listed]:
         """Every object of a kind, a page at a time so that memory stays flat, with the fields of `as_`."""
         query, model = {"limit": PAGE} | query, _page_of(as_)
-        # Each page is parsed while the API server writes the next.
-        parsed: Callable[[], Page[Listed]] = lambda: model(items=[])  # noqa: E731
         while True:
-            reply = self.request("GET", _path(kind), query=query, read_seconds=LIST_SECONDS, meanwhile=parsed)
+            reply = self.request("GET", _path(kind), query=query, read_seconds=LIST_SECONDS)
             if reply.status == 404 and _is_optional(kind):
                 return
-            yield from parsed().items
-            parsed = cache(partial(self._read, model, reply, f"list {kind.__name__}s"))
-            if not (more := _peek_at_continue(reply) or parsed().more):
-                break
-            query = {key: value for key, value in query.items() if key != "resourceVersion"}
-            query["continue"] = more
-        yield from parsed().items
+            page = self._read(model, reply, f"list {kind.__name__}s")
+            yield from page.items
+            if not page.more:
+                return
+            query.pop("resourceVersion", None)
+            query["continue"] = page.more
 
     def hosted(self, kind: type[Hosted]) -> Iterator[Hosted]:
         """Which instance each object of a kind stands for, by the cheapest list that says."""
@@ -148,7 +145,7 @@ class Api(Transport):
             accept=_METADATA,
         )
         what = f"{type(target).__name__} {target.key}"
-        if reply.status == 409 or (reply.status == 404 and reply.problem):
+        if reply.is_stale:
             raise Conflict(f"{self.name}: {what} keeps changing")
         self._check(reply, f"patch {what}")
         return target.model_copy(update={"version": self._read(_Version, reply, f"patch {what}").version})
@@ -159,10 +156,10 @@ class Api(Transport):
             "gracePeriodSeconds": grace_seconds,
         }
         reply = self.request("DELETE", _path_of(target), options)
-        if not _is_gone(reply):
+        if not reply.is_stale:
             self._check(reply, f"delete {type(target).__name__} {target.key}")
 
-    def evict(self, pod: Pod, *, read_seconds: float, dry_run: bool = False) -> str | None:
+    def evict(self, pod: Pod, *, read_seconds: float | None = None, dry_run: bool = False) -> str | None:
         """What refused the eviction, if anything did."""
         body = {
             "apiVersion": "policy/v1",
@@ -173,7 +170,9 @@ class Api(Transport):
         reply = self.request(
             "POST", f"{_path_of(pod)}/eviction", body, query=_dry(dry_run), read_seconds=read_seconds
         )
-        if reply.ok or _is_gone(reply) or reply.cause("NamespaceTerminating") is not None:
+        if reply.is_denial:
+            return reply.message
+        if reply.ok or reply.is_stale or reply.cause("NamespaceTerminating") is not None:
             return None
         budget = re.search(r"disruption budget (\S+)", reply.cause("DisruptionBudget") or "")
         return f"PodDisruptionBudget {budget[1]}" if budget else reply.message
@@ -195,7 +194,7 @@ class Api(Transport):
                 "uid": event.uid,
             },
         }
-        reply = self.request("POST", _EVENTS, body, query=_dry(dry_run), read_seconds=2)
+        reply = self.request("POST", _EVENTS, body, query=_dry(dry_run))
         if reply.status != 409:
             self._check(reply, "post an Event")
 
@@ -232,14 +231,6 @@ def _page_of(model: type[T]) -> type[Page[T]]:
     return Page[model]  # type: ignore[valid-type]
 
 
-def _peek_at_continue(reply: Reply) -> str | None:
-    """A built-in kind's list begins with its metadata. A custom kind's ends with it."""
-    try:
-        return str(from_json(reply.data[:2048], allow_partial=True)["metadata"]["continue"])
-    except (ValueError, KeyError, TypeError):
-        return None
-
-
 def _path(kind: type, namespace: str = "", name: str = "") -> str:
     prefix, plural = _KINDS[kind]
     parts = [*(["namespaces", namespace] if namespace else []), plural, *([name] if name else [])]
@@ -252,11 +243,6 @@ def _path_of(target: Object) -> str:
 
 def _is_optional(kind: type) -> bool:
     return _KINDS[kind][0] != _CORE
-
-
-def _is_gone(reply: Reply) -> bool:
-    """With a UID precondition, a conflict means that the name now belongs to another object."""
-    return reply.status in (404, 409) and bool(reply.problem)
 
 
 def _options(target: Object, dry_run: bool) -> dict[str, Any]:

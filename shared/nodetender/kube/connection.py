@@ -13,14 +13,26 @@ from nodetender.errors import Refused
 @dataclass(frozen=True)
 class Connection:
     host: str
-    tls: ssl.SSLContext
+    tls: tuple[ssl.SSLContext, ...]  # any one of them may vouch for the server
     token: Callable[[], str | None] = field(repr=False)
     server_name: str | None = None
     vpc_id: str | None = None
 
 
-def trusting(ca_pem: str | None) -> ssl.SSLContext:
-    tls = ssl.create_default_context(cadata=ca_pem)
+def trusting(ca_pem: str | None) -> tuple[ssl.SSLContext, ...]:
+    """The whole bundle, and then each CA alone that shares its subject with another.
+
+    While EKS rotates a CA the bundle holds two, and both can be `CN=kubernetes`. Without key identifiers
+    to tell them apart, OpenSSL tries only the first.
+    """
+    whole = _context(ca_pem)
+    subjects = [ca["subject"] for ca in whole.get_ca_certs()] if ca_pem else []
+    cas = zip(subjects, whole.get_ca_certs(binary_form=True), strict=False)
+    return whole, *(_context(ca) for subject, ca in cas if subjects.count(subject) > 1)
+
+
+def _context(cas: str | bytes | None) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cadata=cas)
     # Old EKS CAs lack key identifiers. The chain and the host name are still checked.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return tls
@@ -73,11 +85,12 @@ def _by_name(config: Any, kind: str) -> dict[Any, Any]:
     return {item["name"]: item[kind] for item in config[f"{kind}s"]}
 
 
-def _load_client_certificate(tls: ssl.SSLContext, user: dict[str, str]) -> None:
+def _load_client_certificate(contexts: tuple[ssl.SSLContext, ...], user: dict[str, str]) -> None:
     # The ssl module reads keys from files only.
     with tempfile.NamedTemporaryFile() as file:
         file.write(
             b"\n".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key"))
         )
         file.flush()
-        tls.load_cert_chain(file.name, password="")
+        for tls in contexts:
+            tls.load_cert_chain(file.name, password="")

@@ -1,10 +1,9 @@
 """One request to one cluster: time-outs, credentials, and turning bad answers into our failures."""
 
-import json
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,42 +13,18 @@ from urllib3 import exceptions
 from nodetender import __version__
 from nodetender.errors import Failure, Refused
 from nodetender.kube.connection import Connection
+from nodetender.kube.reply import Reply
+
+__all__ = ["JSON", "Reply", "Transport"]
 
 CONNECT_SECONDS = 2
 READ_SECONDS = 5
+WRITE_SECONDS = 14  # outlasts an admission webhook that hangs for the usual ten, on a slow server
+PATIENCE_SECONDS = 5  # that one call waits, in all, for a server that sheds load
 SKIP_SECONDS = 30  # a cluster that hangs is skipped for this long
-CONNECTIONS = 16
+CONNECTIONS = 64  # that are kept open. A call beyond them opens its own.
 
 JSON = "application/json"
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    data: bytes
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
-
-    @property
-    def problem(self) -> dict[str, Any]:
-        """The API server's Status. A proxy's error page, or a path that is not served, gives none."""
-        try:
-            status = json.loads(self.data)
-        except ValueError:
-            return {}
-        return status if isinstance(status, dict) and status.get("kind") == "Status" else {}
-
-    @property
-    def message(self) -> str:
-        return str(self.problem.get("message") or self.data[:200].decode(errors="replace").strip())[:500]
-
-    def cause(self, reason: str) -> str | None:
-        causes = (self.problem.get("details") or {}).get("causes") or ()
-        return next(
-            (str(cause.get("message", "")) for cause in causes if cause.get("reason") == reason), None
-        )
 
 
 class Transport:
@@ -57,7 +32,7 @@ class Transport:
         self.name = name
         self._connect = connect
         self._lock = threading.Lock()
-        self._current: tuple[Connection, ApiClient] | None = None
+        self._current: _Session | None = None
         self._answered_at = 0.0
         self._skip_until = 0.0
         self._skip_cause = ""
@@ -65,7 +40,7 @@ class Transport:
     @property
     def vpc_id(self) -> str | None:
         """Known once the cluster has been called."""
-        return self._current[0].vpc_id if self._current else None
+        return self._current.connection.vpc_id if self._current else None
 
     def request(
         self,
@@ -76,62 +51,54 @@ class Transport:
         query: Mapping[str, Any] | None = None,
         content_type: str = JSON,
         accept: str = JSON,
-        read_seconds: float = READ_SECONDS,
-        meanwhile: Callable[[], object] = lambda: None,
+        headers: Mapping[str, str] | None = None,
+        read_seconds: float | None = None,
     ) -> Reply:
-        """Raises for what can happen to any call. What else a status means is the caller's to say.
-
-        `meanwhile` runs while the API server writes the answer's body.
-        """
+        """Raises for what can happen to any call. What else a status means is the caller's to say."""
         target = f"{path}?{urlencode(query)}" if query else path
-        headers = {
+        sent = {
             "Accept": accept,
             "Accept-Encoding": "gzip",  # large lists only; a sweep reads every Node each minute
             "Content-Type": content_type,
             "User-Agent": f"nodetender/{__version__}",
+            **(headers or {}),
         }
-        try:
-            return self._attempt(method, target, headers, body, read_seconds, meanwhile)
-        except _WorthRetrying:
-            pass
-        try:
-            # Safe for writes too: each carries a precondition.
-            return self._attempt(method, target, headers, body, read_seconds, meanwhile)
-        except _WorthRetrying as again:
-            raise again.failure from again.__cause__
+        read_seconds = read_seconds or (READ_SECONDS if method == "GET" else WRITE_SECONDS)
+        # Not urllib3's Retry, which goes by status and headers. Only the body tells load shedding from a
+        # PDB or a webhook. To repeat a write is safe, because each carries a precondition.
+        may_reconnect, waited_seconds = True, 0
+        while True:
+            try:
+                reply = self._attempt(method, target, sent, body, read_seconds)
+            except _WorthReconnecting as broken:
+                if not may_reconnect:
+                    raise broken.failure from broken.__cause__
+                may_reconnect = False
+                continue
+            if not (seconds := reply.asks_to_wait_seconds):
+                return reply
+            waited_seconds += seconds
+            if waited_seconds > PATIENCE_SECONDS:
+                cause = f"{self.name}: the API server asks us to wait: {reply.message}"
+                raise Failure(cause, retry_after_seconds=min(seconds, SKIP_SECONDS))
+            time.sleep(seconds)
 
     def unexpected(self, doing: str, reply: Reply) -> Failure:
         return Failure(f"{self.name}: could not {doing}: HTTP {reply.status}: {reply.message}")
 
     def _attempt(
-        self,
-        method: str,
-        target: str,
-        headers: dict[str, str],
-        body: Any,
-        read_seconds: float,
-        meanwhile: Callable[[], object],
+        self, method: str, target: str, headers: dict[str, str], body: Any, read_seconds: float
     ) -> Reply:
         began = time.time()
-        current = connection, client = self._connected()
-        if token := connection.token():
-            headers = headers | {"Authorization": f"Bearer {token}"}
-        where = f"{self.name}: {connection.host}"
+        session = self._connected()
+        where = f"{self.name}: {session.connection.host}"
         try:
-            response = client.call_api(
-                method,
-                connection.host + target,
-                headers,
-                body,
-                _request_timeout=(CONNECT_SECONDS, read_seconds),
-            )
-            meanwhile()
-            reply = Reply(response.status, response.response.data)
+            reply = session.send(method, target, headers, body, read_seconds)
         except (ApiException, exceptions.NameResolutionError) as error:
             # EKS rotates CAs, and a recreated cluster has a new address.
-            self._forget(current)
+            self._forget(session)
             cause = " ".join(str(getattr(error, "reason", error)).split())
-            raise _WorthRetrying(Failure(f"{where} cannot be reached or trusted: {cause}")) from error
+            raise _WorthReconnecting(Failure(f"{where} cannot be reached or trusted: {cause}")) from error
         except exceptions.NewConnectionError as error:
             raise Failure(f"{where} accepts no connection. Check the function's route to it.") from error
         except exceptions.TimeoutError as error:
@@ -142,55 +109,75 @@ class Transport:
                 self._skip(began + SKIP_SECONDS, str(failure))
             raise failure from error
         except exceptions.HTTPError as error:
-            raise _WorthRetrying(Failure(f"{where} broke the connection")) from error
+            raise _WorthReconnecting(Failure(f"{where} broke the connection")) from error
         self._answered_at = time.time()
 
-        if reply.status == 401:
-            self._forget(current)
-            raise _WorthRetrying(
+        if reply.is_unauthenticated:
+            self._forget(session)
+            raise _WorthReconnecting(
                 Refused(f"{where} does not accept our credentials. Run `nodetender doctor`.")
             )
-        if reply.status == 403 and " cannot " in reply.message and "User " in reply.message:
+        if reply.lacks_a_right:
             raise Refused(f"{self.name}: {reply.message}. Run `nodetender grant`.")
-        # A refused eviction is a 429 too: from a budget, or with no Retry-After from an admission webhook.
-        wait = response.headers.get("Retry-After", "")
-        if reply.status == 429 and (wait or not reply.problem) and reply.cause("DisruptionBudget") is None:
-            seconds = min(int(wait), SKIP_SECONDS) if wait.isdecimal() else 1
-            cause = f"{where} asks us to wait: {reply.message}"
-            if not reply.problem:  # the whole server sheds load; a Status is about one kind
-                self._skip(time.time() + seconds, cause)
-            raise Failure(cause, retry_after_seconds=seconds)
         return reply
 
     def _skip(self, until: float, cause: str) -> None:
         self._skip_cause, self._skip_until = cause, until
 
-    def _connected(self) -> tuple[Connection, ApiClient]:
+    def _connected(self) -> "_Session":
         with self._lock:
             began = time.time()
             if began < self._skip_until:
                 raise Failure(self._skip_cause)
             if not self._current:
                 try:
-                    connection = self._connect()
+                    self._current = _Session(self._connect())
                 except Failure as failure:
                     if time.time() - began > CONNECT_SECONDS:  # EKS, STS or Secrets Manager hangs
                         self._skip(began + SKIP_SECONDS, str(failure))
                     raise
-                configuration = Configuration(host=connection.host, retries=False)
-                configuration.connection_pool_maxsize = CONNECTIONS
-                configuration.tls_server_name = connection.server_name
-                client = ApiClient(configuration)
-                client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = connection.tls
-                self._current = connection, client
             return self._current
 
-    def _forget(self, failed: tuple[Connection, ApiClient]) -> None:
+    def _forget(self, failed: "_Session") -> None:
         with self._lock:
             if self._current is failed:
                 self._current = None
 
 
-class _WorthRetrying(Exception):
+class _Session:
+    """The open connections to one address."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._clients = [self._client(tls) for tls in connection.tls]  # the one that last worked is first
+
+    def send(
+        self, method: str, target: str, headers: dict[str, str], body: Any, read_seconds: float
+    ) -> Reply:
+        if token := self.connection.token():
+            headers = headers | {"Authorization": f"Bearer {token}"}
+        url, timeouts = self.connection.host + target, (CONNECT_SECONDS, read_seconds)
+        untried = list(self._clients)
+        while True:
+            client = untried.pop(0)
+            try:
+                response = client.call_api(method, url, headers, body, _request_timeout=timeouts)
+            except ApiException:  # which here stands for a TLS error
+                if not untried:
+                    raise
+            else:
+                self._clients = [client, *(other for other in self._clients if other is not client)]
+                return Reply(response.status, response.response.data, response.headers.get("Retry-After", ""))
+
+    def _client(self, tls: ssl.SSLContext) -> ApiClient:
+        configuration = Configuration(host=self.connection.host, retries=False)
+        configuration.connection_pool_maxsize = CONNECTIONS
+        configuration.tls_server_name = self.connection.server_name
+        client = ApiClient(configuration)
+        client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+        return client
+
+
+class _WorthReconnecting(Exception):
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
