@@ -1,14 +1,26 @@
 """A cluster's Auto Scaling groups, and which of our hooks each has."""
 
+import math
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
-from nodetender.aws.autoscaling import AutoScaling
 from nodetender.aws.clients import Aws, calling
 from nodetender.core.model.observed import CAPA_CLUSTER_TAG, clusters_named_by
 from nodetender.settings import OUR_HOOK
+
+_TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
+# However many heartbeats come, AWS ends a hook after the lesser of these.
+_MOST_HEARTBEATS, _LONGEST_WAIT = 100, timedelta(hours=48)
+
+
+@dataclass(frozen=True)
+class LifecycleHook:
+    name: str
+    terminates: bool  # or else it is a launch hook
+    longest_wait: timedelta
 
 
 @dataclass(frozen=True)
@@ -25,18 +37,31 @@ class Group:
     def is_drained_by_eks(self) -> bool:
         return "eks:nodegroup-name" in self.tags
 
-    def hooks(self, aws: Aws, names: Collection[str]) -> list[str]:
-        return AutoScaling(aws).terminate_hooks(self.name, names)
+    def hooks(self, aws: Aws) -> list[LifecycleHook]:
+        with calling(f"list the hooks of {self.name}"):
+            found = aws.client("autoscaling").describe_lifecycle_hooks(AutoScalingGroupName=self.name)
+        return [
+            LifecycleHook(
+                hook["LifecycleHookName"],
+                hook["LifecycleTransition"] == _TERMINATING,
+                min(timedelta(seconds=hook.get("HeartbeatTimeout", 3600)) * _MOST_HEARTBEATS, _LONGEST_WAIT),
+            )
+            for hook in found["LifecycleHooks"]
+        ]
 
-    def how_to_add_hook(self) -> str:
+    def how_to_put_hook(self, must_last: timedelta, name: str = OUR_HOOK) -> str:
+        seconds = max(300, math.ceil(must_last.total_seconds() / _MOST_HEARTBEATS))
         if any(key.startswith(CAPA_CLUSTER_TAG) for key in self.tags):
             # Its controller deletes every hook that the pool does not list.
             return (
-                f"Add to spec.lifecycleHooks of AWSMachinePool {self.name}: {{name: {OUR_HOOK}, "
-                f"lifecycleTransition: {_TERMINATING}, heartbeatTimeout: 5m, defaultResult: CONTINUE}}"
+                f"Put in spec.lifecycleHooks of AWSMachinePool {self.name}: {{name: {name}, "
+                f"lifecycleTransition: {_TERMINATING}, heartbeatTimeout: {seconds}s, "
+                "defaultResult: CONTINUE}"
             )
-        rest = f"--lifecycle-transition {_TERMINATING} --heartbeat-timeout 300 --default-result CONTINUE"
-        return f"{self.command('put', OUR_HOOK)} {rest}"
+        rest = (
+            f"--lifecycle-transition {_TERMINATING} --heartbeat-timeout {seconds} --default-result CONTINUE"
+        )
+        return f"{self.command('put', name)} {rest}"
 
     def command(self, verb: str, hook: str) -> str:
         which = shlex.join(["--auto-scaling-group-name", self.name, "--lifecycle-hook-name", hook])
@@ -59,6 +84,3 @@ def list_groups(aws: Aws) -> list[Group]:
 def groups_of(cluster: str, instance_ids: set[str], groups: list[Group]) -> list[Group]:
     """By its Nodes, or by tag for a group that is scaled to zero."""
     return [one for one in groups if cluster in one.cluster_names or one.instance_ids & instance_ids]
-
-
-_TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"

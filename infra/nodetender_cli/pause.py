@@ -75,7 +75,8 @@ def _resume(cluster: LiveCluster) -> Change:
 def _who(api: Api) -> str:
     """The name that the cluster's audit log has too. Kubernetes tells it from 1.28 on."""
     with suppress(Failure):
-        reply = api.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        reply = api.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
         return str(read(api, reply, "ask who you are")["status"]["userInfo"]["username"])[:200]
     with suppress(KeyError, OSError):  # a container's user may have no name
         return getpass.getuser()

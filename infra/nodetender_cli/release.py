@@ -134,7 +134,7 @@ def _hooks_left(session: CliSession, cluster: LiveCluster, groups: list[Group]) 
     """A hook that the settings list was made for something else, which may still be answering it."""
     others = ", ".join(handler.key for _, handler in other_handlers(cluster.api))
     for group in groups:
-        for hook in group.hooks(session.aws, session.settings.hook_names):
+        for hook in (one.name for one in group.hooks(session.aws) if one.name in session.settings.hook_names):
             delete = group.command("delete", hook)
             if hook == OUR_HOOK:
                 yield f"A hook, which now holds each instance until it times out: {delete}"

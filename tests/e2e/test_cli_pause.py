@@ -45,7 +45,9 @@ def test_a_pause_records_who_why_and_until_when(red):
     nodetender("pause", "--context", "red", "--for", "1H 30m", "--reason", 'a "migration"\n[red]')
 
     pause = Pause.read(red.get(LEASE)["metadata"]["annotations"][PAUSED_ANNOTATION])
-    me = red.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    me = red.request(
+        "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {"kind": "SelfSubjectReview"}
+    )
     assert (pause.until - pause.since, pause.reason) == (timedelta(minutes=90), 'a "migration" [red]')
     assert pause.by == me["status"]["userInfo"]["username"]
 

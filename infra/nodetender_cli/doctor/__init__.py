@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from functools import cache
 
+from nodetender.core.model.objects import Node
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
-from nodetender.sweep.inventory import take_inventory
 from nodetender_cli import terminal
 from nodetender_cli.deployed import Canary, Deployed
-from nodetender_cli.doctor import access, inside, stack
+from nodetender_cli.doctor import access, alarms, coverage, hooks, inside, stack
 from nodetender_cli.doctor.finding import Finding, Status, findings
 from nodetender_cli.groups import Group, list_groups
 from nodetender_cli.session import CliSession
@@ -39,7 +39,10 @@ def run(arguments: Namespace) -> bool:
         hopeful = [name for name in names if _is_sound(by_cluster[name])]
         canaries = _wait_for(hopeful, deployed) if arguments.wait else _canaries(deployed)
         general += findings(None, "heartbeat", stack.canary(deployed, canaries))
+        general += findings(None, "version", stack.version(canaries))
+        general += findings(None, "drift", stack.drift(session, deployed))
         general += findings(None, "dead letters", stack.dead_letters(deployed))
+        general += findings(None, "alarms", alarms.alarms(deployed))
     endpoints = session.in_each(
         lambda one: findings(one.name, "endpoint", access.endpoint(session, one.config, canaries))
     )
@@ -49,6 +52,8 @@ def run(arguments: Namespace) -> bool:
         terminal.as_json(found)
     else:
         _show(found)
+        if (arguments.profile or arguments.region) and any(one.fix for one in found):
+            terminal.note("Give each `aws` and `nodetender` command above the same --profile and --region.")
     return _is_sound(found)
 
 
@@ -61,16 +66,18 @@ def _examine(
         *findings(name, "access entries", access.access_entries(session, cluster.config)),
     ]
     try:
-        inventory = take_inventory(cluster, datetime.now(UTC))
+        nodes = list(cluster.api.all(Node, Node))
     except Failure as failure:
         fix = f"Be an admin with a route to the cluster, or pass --cluster {name} --context NAME."
         return [*found, Finding(name, "your access", Status.FAIL, terminal.cause(failure), (fix,))]
     return [
         *found,
         *findings(name, "rbac", inside.rbac_rights(session, cluster)),
-        *findings(name, "nodes", inside.state(inventory)),
-        *findings(name, "hooks", inside.hooks(session, inventory, all_groups)),
-        *findings(name, "other handlers", inside.other_handlers(cluster)),
+        *findings(name, "mode", inside.mode(session, cluster, nodes)),
+        *findings(name, "coverage", coverage.coverage(session, cluster, nodes)),
+        *findings(name, "nodes", inside.marks(nodes)),
+        *findings(name, "hooks", hooks.hooks(session, cluster, nodes, all_groups)),
+        *findings(name, "other handlers", inside.other_handlers(session, cluster)),
     ]
 
 

@@ -1,15 +1,15 @@
 """Checks of what is in a cluster, made with the operator's own access."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from nodetender.core.model.mark import ANNOTATION
+from nodetender.core.model.objects import Node
+from nodetender.core.model.policy import Mode
 from nodetender.kube import rbac
 from nodetender.locate.fleet import LiveCluster
-from nodetender.sweep.inventory import Inventory
 from nodetender_cli import handlers, rights
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
-from nodetender_cli.groups import Group, groups_of
 from nodetender_cli.pause import in_words
 from nodetender_cli.session import CliSession
 
@@ -33,38 +33,43 @@ def rbac_rights(session: CliSession, cluster: LiveCluster) -> Check:
         yield fail("; ".join(f"{who} may not {', '.join(what)}" for who, what in missing.items()), *fixes)
 
 
-def state(inventory: Inventory) -> Check:
-    if pause := inventory.lease.pause:
-        yield warn(f"{in_words(pause)}, so no Node is drained", f"nodetender resume {inventory.cluster.name}")
-    for node in inventory.troubled_nodes:
+def mode(session: CliSession, cluster: LiveCluster, nodes: Sequence[Node]) -> Check:
+    settings, config = session.settings, cluster.config
+    modes = Counter(settings.policy_for(config, node.labels).mode for node in nodes)
+    words = ", ".join(f"{one} for {count} of {len(nodes)} Nodes" for one, count in modes.items())
+    words = words if len(modes) > 1 else next(iter(modes), settings.policy_for(config).mode)
+    if pause := cluster.lease().pause:
+        yield warn(f"{in_words(pause)}, so no Node is drained", f"nodetender resume {cluster.name}")
+    elif Mode.DRY_RUN in (modes or [settings.policy_for(config).mode]):
+        yield warn(
+            f"{words}: a dry run only logs, and drains nothing",
+            "When `nodetender history` shows what you expect, deploy with `mode: act`.",
+        )
+    else:
+        yield ok(words)
+
+
+def marks(nodes: Sequence[Node]) -> Check:
+    for node in nodes:
         if node.mark_is_unreadable:
             yield warn(
                 f"the mark of {node.name} is damaged or from a newer release, so it is never undone",
                 f"See to its cordon and taints, then: kubectl annotate node {node.name} {ANNOTATION}-",
             )
-    marked = sum(bool(node.mark) for node in inventory.troubled_nodes)
-    yield ok(f"{inventory.node_count} in all, {marked} marked")
+    yield ok(f"{len(nodes)} in all, {sum(bool(node.mark) for node in nodes)} marked")
 
 
-def hooks(session: CliSession, inventory: Inventory, all_groups: Callable[[], list[Group]]) -> Check:
-    groups = groups_of(inventory.cluster.name, inventory.instance_ids, all_groups())
-    ours = [group for group in groups if not group.is_drained_by_eks]
-    lacking = [group for group in ours if not group.hooks(session.aws, session.settings.hook_names)]
-    for group in lacking:
-        yield warn(
-            f"{group.name} lacks our hook, so a scale-in is not drained first", group.how_to_add_hook()
-        )
-    if not lacking:
-        yield ok(f"on every Auto Scaling group ({len(ours)})" if ours else "no Auto Scaling group needs one")
-
-
-def other_handlers(cluster: LiveCluster) -> Check:
+def other_handlers(session: CliSession, cluster: LiveCluster) -> Check:
     found = handlers.other_handlers(cluster.api)
+    acts = any(policy.mode is Mode.ACT for policy in session.settings.policies_in(cluster.config))
     for kind, handler in found:
-        yield warn(
-            f"{kind} {handler.key} also drains Nodes",
-            "Keep `mode: dry-run` while both run. To move over, uninstall its chart, or: "
-            f"kubectl -n {handler.namespace} delete {kind.lower()} {handler.name}",
-        )
+        if acts:
+            yield warn(
+                f"{kind} {handler.key} also drains Nodes. That harms no Node, but it does not wait as we do",
+                "To finish moving over, uninstall its chart, or: "
+                f"kubectl -n {handler.namespace} delete {kind.lower()} {handler.name}",
+            )
+        else:
+            yield ok(f"{kind} {handler.key} drains Nodes. Keep it until the mode is act")
     if not found:
         yield ok("none")

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
+from nodetender import __version__
 from nodetender.aws.clients import calling, error_code
 from nodetender.errors import Failure
+from nodetender_cli import terminal
 from nodetender_cli.deployed import Canary, Deployed
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
 from nodetender_cli.session import CliSession
@@ -56,6 +58,35 @@ def canary(deployed: Deployed, canaries: Mapping[str, Canary]) -> Check:
         return
     age = datetime.now(UTC) - max(canary.time for canary in canaries.values())
     yield ok(f"a canary came {max(age.total_seconds(), 0):.0f} s ago")
+
+
+def version(canaries: Mapping[str, Canary]) -> Check:
+    """As the consumer itself last logged it."""
+    if not canaries:
+        return
+    running = max(canaries.values(), key=lambda canary: canary.time).version
+    if running == __version__:
+        yield ok(running)
+    else:
+        yield warn(
+            f"the functions run {running}, but this command is {__version__}, and judges by its own rules",
+            "Upgrade whichever is older: this command, or the stack by deploying.",
+        )
+
+
+def drift(session: CliSession, deployed: Deployed) -> Check:
+    if deployed.unknown_settings:
+        yield warn(
+            f"only a newer release can read these settings: {terminal.some(deployed.unknown_settings)}",
+            "Upgrade nodetender on this machine.",
+        )
+    if session.drift:
+        yield warn(
+            f"the local file differs from the stack: {terminal.some(session.drift, '; ')}",
+            "Deploy the file, or bring it up to date. `nodetender doctor --config FILE` checks by the file.",
+        )
+    elif session.has_settings_file:
+        yield ok("the local file agrees with the stack")
 
 
 def dead_letters(deployed: Deployed) -> Check:
