@@ -52,20 +52,30 @@ def auto_scaling_group(
     *instances: Instance,
     name: str | None = None,
     hooks: tuple[str, ...] = ("nodetender",),
+    launch_hooks: tuple[str, ...] = (),
     heartbeat_seconds: int = 300,
     warm_pool: bool = False,
+    tags: Labels | None = None,
 ) -> str:
-    """Creates a group of these instances with these terminate hooks, and returns its name."""
+    """Creates a group of these instances, and returns its name. Those that it launches get its tags."""
     name, client = name or unique("workers"), aws.client("autoscaling")
     client.create_launch_configuration(LaunchConfigurationName=name, ImageId=IMAGE, InstanceType="m5.large")
-    hook = {"LifecycleTransition": events.TERMINATING, "HeartbeatTimeout": heartbeat_seconds}
+    transitions = dict.fromkeys(hooks, events.TERMINATING) | dict.fromkeys(launch_hooks, events.LAUNCHING)
     client.create_auto_scaling_group(
         AutoScalingGroupName=name,
         LaunchConfigurationName=name,
         AvailabilityZones=[f"{aws.region}a"],
         MinSize=0,
         MaxSize=len(instances) + 10,
-        LifecycleHookSpecificationList=[hook | {"LifecycleHookName": one} for one in hooks],
+        LifecycleHookSpecificationList=[
+            {
+                "LifecycleHookName": hook,
+                "LifecycleTransition": transition,
+                "HeartbeatTimeout": heartbeat_seconds,
+            }
+            for hook, transition in transitions.items()
+        ],
+        Tags=[{"Key": key, "Value": value, "PropagateAtLaunch": True} for key, value in (tags or {}).items()],
     )
     client.attach_instances(AutoScalingGroupName=name, InstanceIds=[one.id for one in instances])
     if warm_pool:

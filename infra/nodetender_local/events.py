@@ -11,6 +11,7 @@ Event = dict[str, Any]
 
 RETIREMENT = "AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED"
 REBOOT = "AWS_EC2_INSTANCE_REBOOT_MAINTENANCE_SCHEDULED"
+LAUNCHING = "autoscaling:EC2_INSTANCE_LAUNCHING"
 TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
 
 
@@ -70,8 +71,10 @@ def reservation_warning(instance_id: str, deadline: datetime | None = None, **co
     return envelope("aws.ec2", kind, detail, _instance_arn(instance_id, common), **common)
 
 
-def capacity_block_warning(reservation_id: str = "cr-0123456789abcdef0", **common: Any) -> Event:
-    end = (common.get("time") or datetime.now(UTC)) + timedelta(minutes=40)
+def capacity_block_warning(
+    reservation_id: str = "cr-0123456789abcdef0", end: datetime | None = None, **common: Any
+) -> Event:
+    end = end or (common.get("time") or datetime.now(UTC)) + timedelta(minutes=40)
     detail = {"capacity-reservation-id": reservation_id, "end-date": timestamp(end)}
     arn = f"arn:aws:ec2:{_region(common)}:{ACCOUNT}:capacity-reservation/{reservation_id}"
     return envelope("aws.ec2", "Capacity Block Expiration Warning", detail, arn, **common)
@@ -94,11 +97,20 @@ def terminate_hook(
     return _auto_scaling("EC2 Instance-terminate Lifecycle Action", detail, common)
 
 
-def launch_hook(instance_id: str, group: str = "workers", hook: str = "launch", **common: Any) -> Event:
-    detail = _lifecycle_action(instance_id, group, hook, None) | {
-        "LifecycleTransition": "autoscaling:EC2_INSTANCE_LAUNCHING",
-        "Origin": "EC2",
-        "Destination": "AutoScalingGroup",
+def launch_hook(
+    instance_id: str,
+    group: str = "workers",
+    hook: str = "nodetender-launch",
+    *,
+    token: str | None = None,
+    origin: str = "EC2",
+    destination: str = "AutoScalingGroup",
+    **common: Any,
+) -> Event:
+    detail = _lifecycle_action(instance_id, group, hook, token) | {
+        "LifecycleTransition": LAUNCHING,
+        "Origin": origin,
+        "Destination": destination,
     }
     return _auto_scaling("EC2 Instance-launch Lifecycle Action", detail, common)
 

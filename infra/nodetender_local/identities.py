@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -11,6 +11,8 @@ ACCOUNT = "123456789012"
 REGION = "us-east-1"
 
 Statement = dict[str, Any]  # of an IAM policy
+
+_EVALUATED_KEYS = ("aws:ResourceTag/", "arc-zonal-shift:ResourceIdentifier")
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,14 @@ class Identity:
     secret_key: str = field(default_factory=lambda: secrets.token_hex(20))
     session_token: str | None = field(default_factory=lambda: secrets.token_urlsafe(60))
 
-    def may(self, action: str, resource: str | None = None) -> bool:
-        """Conditions are not evaluated, and without a `resource` neither are resources."""
+    def may(self, action: str, resource: str | None = None, keys: Mapping[str, str] | None = None) -> bool:
+        """Without a `resource`, resources are not evaluated. Of conditions, only `_EVALUATED_KEYS` are."""
         effects = {
             statement["Effect"]
             for statement in self.statements
             if any(fnmatchcase(action.lower(), pattern.lower()) for pattern in _listed(statement["Action"]))
             and (not resource or any(fnmatchcase(resource, arn) for arn in _listed(statement["Resource"])))
+            and _conditions_hold(statement, keys or {})
         }
         return effects == {"Allow"}
 
@@ -64,6 +67,11 @@ class Identities(dict[str, Identity]):
         identity = Identity(role_arn, list(statements))
         self[identity.access_key] = identity
         return identity
+
+
+def _conditions_hold(statement: Statement, keys: Mapping[str, str]) -> bool:
+    wanted = statement.get("Condition", {}).get("StringEquals", {})
+    return all(keys.get(key) in _listed(wanted[key]) for key in wanted if key.startswith(_EVALUATED_KEYS))
 
 
 def _listed(value: str | list[str]) -> list[str]:

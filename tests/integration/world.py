@@ -297,6 +297,10 @@ def tidy(stack):
             if not action.result:
                 stack.aws.autoscaling.complete(action, "ABANDON")
     stack.aws.ec2.scheduled_events.clear()
+    stack.aws.ec2.failed_checks.clear()
+    stack.aws.ec2.capacity_blocks.clear()
+    for eks in stack.aws.eks.values():
+        eks.zonal_shifts, eks.autoshifts = [], []
     for queue in (stack.warnings.queue, stack.changes.queue, stack.dead_letters):
         queue.purge()
 

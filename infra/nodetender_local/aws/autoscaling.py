@@ -1,4 +1,4 @@
-"""Auto Scaling's terminate hooks and the reuse of instances through a warm pool."""
+"""Auto Scaling's lifecycle hooks, its replacements, and the reuse of instances through a warm pool."""
 
 import time
 import uuid
@@ -54,6 +54,15 @@ class Group(models.FakeAutoScalingGroup):
         if wanted >= len(self.active_instances()):  # moto is left to launch, never to terminate
             super().set_desired_capacity(wanted)
 
+    def active_instances(self) -> list[Member]:
+        """Those that count towards the desired capacity."""
+        return [one for one in self.instance_states if one.lifecycle_state in ("InService", "Pending:Wait")]
+
+    def replace_autoscaling_group_instances(self, count_needed: int, propagated_tags: dict[str, str]) -> None:
+        if "Launch" not in self._suspended_processes:
+            for _ in range(count_needed):
+                self.autoscaling_backend.launch(self)
+
     @property
     def instances(self) -> list[Member]:
         """As DescribeAutoScalingGroups lists them: without the warm pool's."""
@@ -73,6 +82,7 @@ class Backend(models.AutoScalingBackend):
     def __init__(self, region_name: str, account_id: str) -> None:
         super().__init__(region_name, account_id)
         self.actions: list[LifecycleAction] = []  # every one that was ever started
+        self._origins: dict[str, str] = {}  # by instance id, where its latest move began
 
     def actions_of(self, instance_id: str) -> list[LifecycleAction]:
         return [action for action in self.actions if action.member.instance_id == instance_id]
@@ -91,7 +101,9 @@ class Backend(models.AutoScalingBackend):
             )
         [member] = members
         group, size = member.auto_scaling_group, member.auto_scaling_group.desired_capacity
-        if member.lifecycle_state == "InService":
+        if member.lifecycle_state.startswith("Warmed"):
+            raise ValidationError("This operation cannot be called on instances in a warm pool.")
+        if member in group.active_instances():
             if should_decrement and size <= group.min_size:
                 raise ValidationError(
                     "Terminating instance without replacement will violate group's min size."
@@ -100,21 +112,43 @@ class Backend(models.AutoScalingBackend):
             group.set_desired_capacity(size - should_decrement)
         return models.TerminateInstanceActivity(member.instance, size)
 
+    def resume_processes(self, group_name: str, scaling_processes: list[str]) -> None:
+        super().resume_processes(group_name, scaling_processes)
+        group = self.autoscaling_groups[group_name]
+        group.set_desired_capacity(group.desired_capacity)
+
+    def launch(self, group: models.FakeAutoScalingGroup, *, to_warm_pool: bool = False) -> str:
+        """Gives the new instance's id. Nothing fills a warm pool by itself."""
+        tags = group.get_propagated_tags() | {models.ASG_NAME_TAG: group.name}
+        made = self.ec2_backend.launch(tags=tags, zone=group.availability_zones[0])
+        state = "Warmed:Pending:Wait" if to_warm_pool else "Pending:Wait"
+        protected = group.new_instances_protected_from_scale_in
+        member = Member(self.ec2_backend.get_instance(made.id), state, "Healthy", protected, group)
+        group.instance_states.append(member)
+        destination = "WarmPool" if to_warm_pool else "AutoScalingGroup"
+        self._start_hooks(member, events.LAUNCHING, origin="EC2", destination=destination)
+        return made.id
+
     def retire(self, member: Member, *, scale_in: bool) -> None:
-        group = member.auto_scaling_group
-        reused = scale_in and group.warm_state
+        reused = scale_in and member.auto_scaling_group.warm_state
+        for launching in self.actions_of(member.instance_id):
+            launching.result = launching.result or "ABANDON"
         member.lifecycle_state = "Warmed:Pending:Wait" if reused else "Terminating:Wait"
-        for hook in self.describe_lifecycle_hooks(group.name):
-            if hook.lifecycle_transition == events.TERMINATING:
-                self.actions.append(action := LifecycleAction(member, hook))
-                details = {"token": action.token, "destination": "WarmPool" if reused else "EC2"}
-                self._announce(events.terminate_hook, member, hook=hook.name, **details)
-        self._proceed(member)
+        self._start_hooks(member, events.TERMINATING, destination="WarmPool" if reused else "EC2")
 
     def put_in_service(self, member: Member) -> None:
         self.ec2_backend.start_instances([member.instance_id])
-        member.lifecycle_state = "InService"
-        self._announce(events.launch_successful, member)
+        member.lifecycle_state = "Pending:Wait"
+        self._start_hooks(member, events.LAUNCHING, origin="WarmPool", destination="AutoScalingGroup")
+
+    def _start_hooks(self, member: Member, transition: str, **route: str) -> None:
+        self._origins[member.instance_id] = route.get("origin", "AutoScalingGroup")
+        build = events.launch_hook if transition == events.LAUNCHING else events.terminate_hook
+        for hook in self.describe_lifecycle_hooks(member.auto_scaling_group_name):
+            if hook.lifecycle_transition == transition:
+                self.actions.append(action := LifecycleAction(member, hook))
+                self._announce(build, member, hook=hook.name, token=action.token, **route)
+        self._proceed(member)
 
     def find_action(
         self, group: str, hook: str, token: str | None, instance_id: str | None
@@ -152,9 +186,12 @@ class Backend(models.AutoScalingBackend):
         waiting = not all(action.result for action in self.actions_of(member.instance_id))
         if waiting or member not in group.instance_states:  # EC2 may have taken it meanwhile
             return
-        if member.lifecycle_state.startswith("Warmed") and group.warm_state:
-            member.lifecycle_state = group.warm_state
-            if group.warm_state != "Warmed:Running":
+        if member.lifecycle_state == "Pending:Wait":
+            member.lifecycle_state = "InService"
+            self._announce(events.launch_successful, member, origin=self._origins[member.instance_id])
+        elif member.lifecycle_state.startswith("Warmed") and group.warm_pool:
+            member.lifecycle_state = f"Warmed:{group.warm_pool.pool_state}"
+            if member.lifecycle_state != "Warmed:Running":
                 self.ec2_backend.stop_instances([member.instance_id])
         else:
             group.instance_states.remove(member)
@@ -205,6 +242,12 @@ class Responses(AutoScalingResponse):
         action.last_heartbeat = time.monotonic()
         action.heartbeats += 1
         return EmptyResult()
+
+    def group_name(self) -> str | None:
+        """The group that IAM judges the call by, also where the call names only an instance."""
+        members = self.autoscaling_backend.describe_auto_scaling_instances([self._get_param("InstanceId")])
+        named: str | None = self._get_param("AutoScalingGroupName")
+        return named or next((member.auto_scaling_group_name for member in members), None)
 
     def _action(self) -> LifecycleAction:
         keys = ("AutoScalingGroupName", "LifecycleHookName", "LifecycleActionToken", "InstanceId")

@@ -16,6 +16,8 @@ class EksCluster:
     def __init__(self, cluster: Cluster, account: str, region: str, vpc_id: str) -> None:
         self.access = cluster.access
         self.region = region
+        self.zonal_shifts: list[dict[str, Any]] = []  # as GetManagedResource gives them
+        self.autoshifts: list[dict[str, Any]] = []
         self.description: dict[str, Any] = {  # what DescribeCluster answers; a test may edit it
             "name": cluster.name,
             "arn": f"arn:aws:eks:{region}:{account}:cluster/{cluster.name}",
@@ -24,6 +26,7 @@ class EksCluster:
             "endpoint": cluster.endpoint,
             "certificateAuthority": {"data": kubeconfig.encode(cluster.ca)},
             "accessConfig": {"authenticationMode": "API"},
+            "zonalShiftConfig": {"enabled": True},
             "resourcesVpcConfig": {
                 "vpcId": vpc_id,
                 "endpointPublicAccess": True,

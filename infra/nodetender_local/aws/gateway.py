@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import unquote
 
 from moto.core.exceptions import ServiceException
 from moto.core.request import Request as MotoRequest
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # By signing name. Each is imported at its first call, because some take seconds.
 _SERVICES = {
+    "arc-zonal-shift": "nodetender_local.aws.zonal_shift:Responses",
     "autoscaling": "nodetender_local.aws.autoscaling:Responses",
     "cloudformation": "nodetender_local.aws.cloudformation:Responses",
     "ec2": "nodetender_local.aws.ec2:Responses",
@@ -34,6 +36,11 @@ _SERVICES = {
     "sts": "nodetender_local.aws.sts:Responses",
 }
 _SCOPE = re.compile(r"Credential=([^/]+)/\d+/[^/]+/([^/]+)/")
+_DENIALS = {
+    "arc-zonal-shift": "AccessDeniedException",
+    "ec2": "UnauthorizedOperation",
+    "eks": "AccessDeniedException",
+}
 _OWN_HEADERS = {"status", "server", "date", "content-length"}
 _resolve = cache(resolve_name)
 
@@ -84,7 +91,7 @@ def _call(cloud: "Cloud", service: str, response: Any) -> Any:
     action = f"{service}:{operation.removesuffix('Batch') if service in ('sqs', 'sns') else operation}"
     call = Call(response.caller, action, getattr(response, "params", {}))
     if call.caller is not OPERATOR and action != "sts:GetCallerIdentity":
-        _authorize(call, _resource(service, response))
+        _authorize(call, _resource(service, response), _condition_keys(service, response))
     for intercept in list(cloud.interceptors):
         intercept(call)
     if service in ("logs", "monitoring"):
@@ -95,11 +102,9 @@ def _call(cloud: "Cloud", service: str, response: Any) -> Any:
     return response.call_action()
 
 
-def _authorize(call: Call, resource: str | None) -> None:
-    if not call.caller.may(call.action, resource):
-        code = {"ec2": "UnauthorizedOperation", "eks": "AccessDeniedException"}.get(
-            call.action.partition(":")[0], "AccessDenied"
-        )
+def _authorize(call: Call, resource: str | None, keys: dict[str, str]) -> None:
+    if not call.caller.may(call.action, resource, keys):
+        code = _DENIALS.get(call.action.partition(":")[0], "AccessDenied")
         what = f"{call.action} on resource: {resource or '*'}"
         raise Refusal(code, f"User: {call.caller.arn} is not authorized to perform: {what}", 403)
 
@@ -113,8 +118,19 @@ def _resource(service: str, response: BaseResponse) -> str | None:
             return f"{here}:{ACCOUNT}:cluster/{name}"
         case "events" if name := given("Name"):
             return f"{here}:{ACCOUNT}:rule/{name}"
-        case "autoscaling" if name := given("AutoScalingGroupName"):
+        case "autoscaling" if name := cast(Any, response).group_name():
             return f"{here}:{ACCOUNT}:autoScalingGroup:id:autoScalingGroupName/{name}"
         case "secretsmanager" if arn := given("SecretId"):
             return str(arn if re.search(r"-[0-9A-Za-z]{6}$", arn) else f"{arn}-AbCdEf")
     return cast(str | None, given("RoleArn") if service == "sts" else given("TopicArn"))
+
+
+def _condition_keys(service: str, response: Any) -> dict[str, str]:
+    match service:
+        case "arc-zonal-shift" if arn := response._get_param("resourceIdentifier"):
+            return {"arc-zonal-shift:ResourceIdentifier": unquote(arn)}
+        case "autoscaling" if group := response.autoscaling_backend.autoscaling_groups.get(
+            response.group_name()
+        ):
+            return {f"aws:ResourceTag/{tag['Key']}": tag.get("Value", "") for tag in group.tags}
+    return {}
