@@ -1,8 +1,7 @@
 """The deployed stack, as its outputs, its template and its log show it."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -13,11 +12,10 @@ from nodetender.errors import Failure
 from nodetender.kube import rbac
 from nodetender.settings import Settings
 from nodetender_cdk.outputs import installations, settings_in
+from nodetender_cli.log import Log, time_of
 from nodetender_cli.newer_settings import understood_part
 
 USUAL_STACK = "nodetender"
-
-Line = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,15 @@ class Deployed:
             rbac.SWEEP_GROUP: self.outputs["SweepRoleArn"],
         }
 
+    @property
+    def log(self) -> Log:
+        return Log(self.aws, self.outputs["LogGroupName"])
+
     def canaries(self, since: datetime) -> dict[str, Canary]:
         """The latest of each cluster."""
         return {
             line["cluster"]: Canary(time_of(line), line.get("error"), line["version"])
-            for line in read_log(self.aws, self.outputs["LogGroupName"], "heartbeat", since)
+            for line in sorted(self.log.search("heartbeat", since), key=time_of)
             if line["message"] == "heartbeat"
         }
 
@@ -101,28 +103,6 @@ def find(aws: Aws, name: str | None) -> Deployed | None:
         names = ", ".join(one.outputs["InstallationName"] for one in chosen)
         raise Failure(f"{aws.region} has several installations. Pass --stack with one of: {names}")
     return chosen[0] if chosen else None
-
-
-def read_log(aws: Aws, group: str, term: str, since: datetime) -> list[Line]:
-    """Our lines that contain `term`, oldest first. A term has no quote or backslash, so it stays a term."""
-    with calling(f"read the log group {group}"):
-        pages = aws.client("logs").get_paginator("filter_log_events")
-        events = pages.paginate(
-            logGroupName=group, filterPattern=f'"{term}"', startTime=int(since.timestamp() * 1000)
-        ).search("events[].message")
-        return sorted(_ours(events), key=time_of)
-
-
-def time_of(line: Line) -> datetime:
-    return datetime.fromisoformat(line["timestamp"])
-
-
-def _ours(messages: Iterator[str]) -> Iterator[Line]:
-    """Lambda's own reports and the metrics share the group."""
-    for message in messages:
-        with suppress(ValueError):
-            if isinstance(line := json.loads(message), dict) and {"message", "timestamp"} <= line.keys():
-                yield line
 
 
 def _changed(stack: Mapping[str, Any]) -> datetime:

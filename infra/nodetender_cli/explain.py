@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -11,9 +11,15 @@ from functools import partial
 from nodetender.core.model.objects import instance_id_in
 from nodetender.errors import Failure, SettingsError
 from nodetender_cli import terminal
-from nodetender_cli.deployed import Line, read_log
+from nodetender_cli.log import Line, Log
 from nodetender_cli.session import CliSession
-from nodetender_cli.timeline import Step, timeline
+from nodetender_cli.timeline import Step, timeline, what_was_done
+from nodetender_cli.times import stamp
+
+# What a StatefulSet, a DaemonSet or Job, and a Deployment or CronJob add to their own name to name a pod.
+# Kubernetes makes up names without vowels, so `web` does not find the pods of `web-admin`.
+_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
+_CONTROLLERS_ENDING = rf"-\d+|(-{_RANDOM}{{6,10}}|-\d+)?-{_RANDOM}{{5}}"
 
 
 @dataclass(frozen=True)
@@ -29,17 +35,15 @@ def run(arguments: Namespace) -> bool:
     subject = instance_id_in(given) or given
     # Nothing else can be in the log as a name, and none of this means anything in a quoted filter term.
     if not re.fullmatch(r"([a-z0-9-]{1,63}/)?[a-z0-9.-]{1,253}", subject):
-        raise SettingsError(f"{arguments.subject[:80]!r} is not an instance id, a Node's name or a pod's")
+        raise SettingsError(
+            f"{arguments.subject[:80]!r} is not an instance id, or a Node's, pod's or workload's name"
+        )
 
-    session = CliSession(arguments)
-    group = arguments.log_group or (session.deployed and session.deployed.outputs["LogGroupName"])
-    if not group:
-        raise Failure(f"{session.aws.region} has no stack. Its log outlives it: pass --log-group NAME.")
-    since = datetime.now(UTC) - timedelta(days=arguments.days)
-    with terminal.progress(f"Searching {arguments.days} days of {group}"):
-        histories = _histories(subject, partial(read_log, session.aws, group, since=since))
+    log, since = CliSession(arguments).log, datetime.now(UTC) - timedelta(days=arguments.days)
+    with terminal.progress(f"Searching {arguments.days} days of {log.group}"):
+        histories = _histories(log, subject, since)
     stories = [
-        Story(id, _last(lines, "cluster"), _last(lines, "node"), timeline(lines))
+        Story(id, _last(lines, "cluster"), _last(lines, "node"), timeline(_eventful(lines)))
         for id, lines in histories.items()
         if arguments.cluster in (None, *(line.get("cluster") for line in lines))
     ]
@@ -56,21 +60,42 @@ def run(arguments: Namespace) -> bool:
     return True
 
 
-def _histories(subject: str, search: Callable[[str], list[Line]]) -> dict[str, list[Line]]:
+def _histories(log: Log, subject: str, since: datetime) -> dict[str, list[Line]]:
     """By instance: a Node's name can be reused, and a pod's can turn up on one Node after another."""
-    lines = [line for line in search(subject) if line.get("instance") and _names(line, subject)]
-    ids = list(dict.fromkeys(line["instance"] for line in lines))
-    if ids == [subject]:
+    if instance_id_in(subject) and (lines := log.of_instance(subject, since)):
         return {subject: lines}
+    naming = (line for line in log.search(subject, since) if line.get("instance") and _names(line, subject))
+    ids = list(dict.fromkeys(line["instance"] for line in naming))
     with ThreadPoolExecutor(4) as threads:
-        found = threads.map(search, ids)
-    return {id: [line for line in next(found) if line.get("instance") == id] for id in ids}
+        return dict(zip(ids, threads.map(partial(log.of_instance, since=since), ids), strict=True))
 
 
 def _names(line: Line, subject: str) -> bool:
-    pods = [pod for key in ("pods", "blocked", "deleted") for pod in line.get(key, ())]
-    names = (line["instance"], line.get("node"), *pods, *(pod.partition("/")[2] for pod in pods))
-    return subject in names or f"delete NodeClaim {subject}" in line.get("actions", ())
+    if subject == line.get("node") or f"delete NodeClaim {subject}" in line.get("actions", ()):
+        return True
+    namespace, _, name = subject.rpartition("/")
+    pod = re.compile(f"{namespace or '[a-z0-9-]+'}/{re.escape(name)}({_CONTROLLERS_ENDING})?")
+    # Several keys list pods, or map them to a cause or a fate.
+    listed = (item for value in line.values() if isinstance(value, list | dict) for item in value)
+    return any(isinstance(item, str) and pod.fullmatch(item) for item in listed)
+
+
+def _eventful(lines: list[Line]) -> list[Line]:
+    """Idle passes are left out, except to say once what was waited for, or why nothing was ever done."""
+    happenings = [line for line in lines if _is_a_happening(line)]
+    idle = [
+        line
+        for line in lines
+        if line["message"] == "decision" and not _is_a_happening(line)
+        if not happenings or line.get("rule") == "wait"
+    ]
+    told = {line.get("why") for line in happenings}
+    first_of_each = {line["why"]: line for line in reversed(idle) if line["why"] not in told}
+    return [*happenings, *first_of_each.values()]
+
+
+def _is_a_happening(line: Line) -> bool:
+    return line["message"] in ("decision", "outcome") and bool(what_was_done(line))
 
 
 def _last(lines: list[Line], key: str) -> str | None:
@@ -83,13 +108,13 @@ def _rows(steps: list[Step]) -> Iterator[tuple[str, terminal.Cell]]:
     """The reason has a row of its own whenever it changes, and what was done for it follows."""
     last_reason = ""
     for step in steps:
-        time, evidence = f"{step.time:%Y-%m-%d %H:%M:%S}", step.line.get("evidence")
+        time, evidence = stamp(step.time), step.line.get("evidence")
         if step.why == "outcome":
             yield time, terminal.text(f"outcome: {step.did}", "green")
             continue
         if (reason := f"{step.why} (evidence: {evidence})" if evidence else step.why) != last_reason:
             yield time, terminal.text(reason, "cyan")
             time, last_reason = "", reason
-        repeats = f" ({step.looks} looks, until {step.until:%H:%M:%S})" if step.looks > 1 else ""
-        style = "red" if step.line.get("error") else "" if step.did else "dim"
-        yield time, terminal.text(f"{step.did or 'nothing to do'}{repeats}", style)
+        if step.did:
+            repeats = f" ({step.looks} times, until {step.until:%H:%M:%S})" if step.looks > 1 else ""
+            yield time, terminal.text(f"{step.did}{repeats}", "red" if step.line.get("error") else "")

@@ -47,6 +47,7 @@ def parser() -> ArgumentParser:
         "--env-file local.env",
     )
     _add_file(local, "--config", "settings (default: one cluster, local)")
+    local.add_argument("--sample", action="store_true", help="start with the demo's Nodes and pods")
     _add_file(local, "--env-file", "written when ready", required=True)
     local.add_argument("--sweep-every", type=_seconds, metavar="SECONDS", help="the sweep's period")
 
@@ -84,11 +85,25 @@ def parser() -> ArgumentParser:
         "It reads the decision log, so it also works once the Node is gone.",
         "i-0123456789abcdef0",
     )
-    explain.add_argument("subject", metavar="INSTANCE|NODE|POD", help="a pod is NAME or NAMESPACE/NAME")
+    explain.add_argument(
+        "subject", metavar="NAME", help="an instance id, a Node, or a pod or workload as [NAMESPACE/]NAME"
+    )
     explain.add_argument("--days", type=_days, default=15, metavar="N", help="how far back (default: 15)")
     explain.add_argument("--cluster", metavar="NAME", help="only what happened in this cluster")
-    explain.add_argument("--log-group", metavar="NAME", help="the log of a stack that is gone")
-    _add_stack(explain)
+    _add_log(explain)
+
+    history = command(
+        "history",
+        "list the disruptions, and sum them up",
+        "Those under way and dry runs are listed too. Each filter takes several values: a,b.",
+        "--since 24h --result timed-out",
+    )
+    history.add_argument("--since", type=_span, default="7d", metavar="7d", help="how far back")
+    history.add_argument("--cluster", type=_name, metavar="NAME", help="only in this cluster")
+    history.add_argument("--pool", type=_name, metavar="NAME", help="only in this node pool or group")
+    history.add_argument("--reason", type=_word, metavar="WORD", help="such as spot, hook or retirement")
+    history.add_argument("--result", type=_word, metavar="WORD", help="such as timed-out or dry-run")
+    _add_log(history)
 
     pause = command(
         "pause",
@@ -130,6 +145,11 @@ def _add_clusters(one: ArgumentParser, cluster_help: str = "only this cluster, o
     _add_stack(one)
 
 
+def _add_log(one: ArgumentParser) -> None:
+    one.add_argument("--log-group", metavar="NAME", help="the log of a stack that is gone")
+    _add_stack(one)
+
+
 def _add_stack(one: ArgumentParser) -> None:
     one.add_argument("--stack", metavar="NAME", help="the stack, if the Region has several")
     one.add_argument("--profile", type=_name, metavar="NAME", help="the AWS profile (default: AWS_PROFILE)")
@@ -146,6 +166,10 @@ def _name(given: str) -> str:
     if not given.strip():
         raise ArgumentTypeError("should not be empty")
     return given.strip()
+
+
+def _word(given: str) -> str:
+    return re.sub(r"(?<=\w)[ _](?=\w)", "-", _name(given).lower())
 
 
 def _region(given: str) -> str:

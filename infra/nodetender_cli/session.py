@@ -20,6 +20,7 @@ from nodetender.settings import AuthMethod, Cluster, Settings
 from nodetender.settings import file as settings_file
 from nodetender_cli import drift, kubeconfig, terminal
 from nodetender_cli.deployed import Deployed, find
+from nodetender_cli.log import Log
 
 T = TypeVar("T")
 
@@ -64,6 +65,14 @@ class CliSession:
     @cached_property
     def deployed(self) -> Deployed | None:
         return find(self.aws, self._arguments.stack)
+
+    @property
+    def log(self) -> Log:
+        if self._arguments.log_group:
+            return Log(self.aws, self._arguments.log_group)
+        if not self.deployed:
+            raise Failure(f"{self.aws.region} has no stack. Its log outlives it: pass --log-group NAME.")
+        return self.deployed.log
 
     @property
     def has_settings_file(self) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
-from nodetender_cli.deployed import Line, time_of
+from nodetender_cli.log import Line, time_of
+from nodetender_cli.terminal import some
 
-_MOST_PODS = 5  # named in a line; --json has them all
 _BALANCERS = {"exclude": "exclude from load balancers", "include": "include in load balancers"}
 
 
@@ -45,8 +45,8 @@ def in_short(actions: Sequence[str], blocked: Mapping[str, str]) -> str:
         elif verb == "delete" or pod not in blocked:
             pods.setdefault(verb, []).append(pod)
     held = {cause: [pod for pod in blocked if blocked[pod] == cause] for cause in blocked.values()}
-    words += [f"{verb} {_some(names)}" for verb, names in pods.items()]
-    words += [f"{_some(names)} held by {cause}" for cause, names in held.items()]
+    words += [f"{verb} {some(names)}" for verb, names in pods.items()]
+    words += [f"{some(names)} held by {cause}" for cause, names in held.items()]
     return "; ".join(word for word in dict.fromkeys(words) if word != "mark")
 
 
@@ -58,14 +58,18 @@ def _plainly(action: str) -> str:
 
 
 def _words(line: Line) -> tuple[str, str]:
+    return "outcome" if line["message"] == "outcome" else line["why"], what_was_done(line)
+
+
+def what_was_done(line: Line) -> str:
     if line["message"] == "outcome":
-        return "outcome", _outcome(line)
+        return _outcome(line)
     did = in_short(line.get("actions", ()), line.get("blocked", {}))
     if not did and line.get("actions") and line.get("rule") == "wait":
         did = "note it on the Node"
     if did and line["outcome"] == "dry-run":
         did = f"{line['mode']}, so only tried: {did}"
-    return line["why"], "; ".join(filter(None, [did, line.get("error")]))
+    return "; ".join(filter(None, [did, line.get("error")]))
 
 
 def _outcome(line: Line) -> str:
@@ -77,8 +81,3 @@ def _outcome(line: Line) -> str:
     )
     tally = ", ".join(words.format(count) for count, words in counts if count)
     return f"{line['result']}: {tally}" if tally else str(line["result"])
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_PODS} more" if len(names) > _MOST_PODS else ""
-    return ", ".join(names[:_MOST_PODS]) + more

@@ -16,7 +16,19 @@ from nodetender_cli.parser import EVENTS
 from nodetender_local.kube import kubeconfig
 from tests.e2e.cli import beat, is_paused, join, look_until, nodetender, operated_stack  # noqa: F401
 
-COMMANDS = ["demo", "local", "grant", "doctor", "plan", "explain", "pause", "resume", "release", "completion"]
+COMMANDS = [
+    "demo",
+    "local",
+    "grant",
+    "doctor",
+    "plan",
+    "explain",
+    "pause",
+    "resume",
+    "release",
+    "completion",
+    "history",
+]
 SECRET = "arn:aws:secretsmanager:us-east-1:123456789012:secret:k3s-AbCdEf"
 
 

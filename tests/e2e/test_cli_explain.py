@@ -29,14 +29,15 @@ def test_the_story_is_found_by_instance_node_or_pod_after_the_node_is_gone(stack
     [story] = nodetender("explain", instance.id, "--json").json
     assert (story["cluster"], story["node"]) == ("red", name_of(node))
     held = f"{namespace}/{app}-0 held by PodDisruptionBudget {app}"
-    cordon, evict, wait, *rest = (step for step in story["steps"] if step["did"])
+    cordon, evict, wait, *rest = story["steps"]
     assert cordon["did"] == "cordon, exclude from load balancers"
     assert evict["did"] == f"evict {namespace}/web; {held}"
     assert (wait["did"], wait["looks"] >= 3) == (held, True)
+    assert all(step["did"] for step in rest)
     assert "delete the Node" in [step["did"] for step in rest]
-    for subject in (name_of(node).upper(), f"{namespace}/web", f"{app}-0", instance.provider_id):
+    for subject in (name_of(node).upper(), f"{namespace}/web", f"{app}-0", app, instance.provider_id):
         assert nodetender("explain", subject, "--json").json == [story]
-    assert f"{held} ({wait['looks']} looks, until " in nodetender("explain", instance.id).out
+    assert f"{held} ({wait['looks']} times, until " in nodetender("explain", instance.id).out
     assert nodetender("explain", instance.id, "--cluster", "blue").status == 1
 
 
@@ -105,3 +106,16 @@ def test_a_claim_is_found_by_its_name_and_a_wait_shows_its_mark(stack, red):
         warned.id
     ]
     assert "note it on the Node" in nodetender("explain", rebooting.id).out
+
+
+@pytest.mark.parametrize("ending", ["-0", "-x7k2p", "-7d4b9c8f65-x7k2p", "-29112345-x7k2p"])
+def test_a_workloads_name_finds_its_pods_and_not_its_neighbours(stack, ending):
+    app, ours, theirs = builders.unique("web"), builders.Instance(), builders.Instance()
+    for instance, pod in ((ours, f"shop/{app}{ending}"), (theirs, f"shop/{app}-admin{ending}")):
+        line = {"message": "decision", "timestamp": datetime.now(UTC).isoformat(), "instance": instance.id}
+        line |= {"why": "a warning", "outcome": "done", "actions": [f"evict Pod {pod}"], "pods": [pod]}
+        stack.consumer.log.write(json.dumps(line))
+
+    for subject in (app, f"shop/{app}"):
+        assert [story["instance"] for story in nodetender("explain", subject, "--json").json] == [ours.id]
+    assert nodetender("explain", f"hop/{app}").status == 1

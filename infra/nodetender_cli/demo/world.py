@@ -8,7 +8,7 @@ from typing import Any
 
 from nodetender.core.model.objects import FENCE_TAINT, Node
 from nodetender.errors import Failure
-from nodetender_cli.deployed import Line
+from nodetender_cli.log import Line
 from nodetender_local import builders, events
 from nodetender_local.kube.client import ApiError, Object, has_condition
 from nodetender_local.stack import LocalStack

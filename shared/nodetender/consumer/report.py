@@ -117,6 +117,7 @@ def milestones(batch: Batch, work: Work, located: Located, applier: Applier) -> 
             "deadline": reason.deadline and reason.deadline.isoformat(),
             "text": f"Started on {where}: {wording.describe(reason)}",
         }
+        telemetry.log.info("started", extra=subject | detail)
         batch.notifications.append(Notification("Disruption Started", {"schema": 1, **subject, **detail}))
     if finished:
         telemetry.count(metrics.OUTCOMES, cluster, pool, finished.result)
