@@ -1,6 +1,7 @@
-"""The alarms. Each description says what it means and what to do."""
+"""The alarms. Each description says what it means, what to do, and when it clears."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_cloudwatch_actions as actions
@@ -15,6 +16,9 @@ from nodetender_cdk.rules import Rules
 from nodetender_cdk.signals import MINUTE, Signals
 
 _METRICS_PER_ALARM = 10  # CloudWatch's limit
+# A new alarm looks back at minutes in which the stack was not there, or half made: no canary had come, and
+# a rule may have fired before its queue admitted it.
+WARM_UP_MINUTES = 10
 
 
 class Alarms(Construct):
@@ -30,6 +34,7 @@ class Alarms(Construct):
             queues.dead_letters.metric_approximate_number_of_messages_visible(period=MINUTE),
             "An event was unreadable, undeliverable or failed too often. Run `nodetender doctor`, fix the "
             "cause, then purge the dead-letter queue or redrive it to the changes queue.",
+            clears_once="the dead-letter queue is empty",
         )
         self._add(
             "OldWarning",
@@ -37,6 +42,7 @@ class Alarms(Construct):
             "A warning or hook has waited for longer than a Spot notice lasts, so nodes may die undrained. "
             "Run `nodetender doctor`, and check the consumer's errors and throttles.",
             threshold=150,  # a follow-up may have been delayed by up to two minutes on purpose
+            clears_once="the warnings queue has caught up",
         )
         # SQS leaves a message out of that age once it has been received three times.
         self._add(
@@ -52,6 +58,7 @@ class Alarms(Construct):
             "The changes queue is half an hour behind. Check that its event source mapping is enabled. If "
             "other people's instances flood it, set `track_instances: true`.",
             threshold=1800,
+            clears_once="the queue has caught up",
         )
 
     def watch_rules(self, rules: Rules) -> None:
@@ -97,9 +104,10 @@ class Alarms(Construct):
         self._add(
             "HeartbeatMissing",
             self._signals.one(metrics.HEARTBEATS),
-            "No heartbeat has passed from its rule through the warnings queue to the consumer, so a real "
+            "No canary has passed from its rule through the warnings queue to the consumer, so a real "
             "warning would not either. Run `nodetender doctor`; check that rule and mapping are enabled.",
             on_silence=True,
+            clears_once="one gets through",
         )
         self._add(
             "SweepMissing",
@@ -107,6 +115,7 @@ class Alarms(Construct):
             "The sweep is not running, so lost events and long waits are not picked up. Check that its "
             "schedule rule is enabled and that the function is not throttled.",
             on_silence=True,
+            clears_once="a sweep has run",
         )
         self._add(
             "SweepHeldBack",
@@ -125,6 +134,7 @@ class Alarms(Construct):
                 f"Cluster {name} is unreachable or refuses us, so its nodes are not drained. Run "
                 "`nodetender doctor` for the cause, and `nodetender grant` if rights are missing.",
                 minutes=3,
+                clears_once="the functions get in again",
             )
 
     def _add(
@@ -136,6 +146,7 @@ class Alarms(Construct):
         threshold: int = 1,
         minutes: int = 1,
         on_silence: bool = False,
+        clears_once: str = "the cause has ended",
     ) -> None:
         """Fires when the metric reaches the threshold in `minutes` of five, or `on_silence` in none."""
         compare, missing = cloudwatch.ComparisonOperator, cloudwatch.TreatMissingData
@@ -143,7 +154,8 @@ class Alarms(Construct):
             self,
             name,
             metric=metric,
-            alarm_description=description,
+            alarm_name=f"{self._signals.installation}/{name}",
+            alarm_description=f"{description} It clears within five minutes once {clears_once}.",
             threshold=threshold,
             evaluation_periods=5,
             datapoints_to_alarm=5 if on_silence else minutes,
@@ -152,8 +164,14 @@ class Alarms(Construct):
             ),
             treat_missing_data=missing.BREACHING if on_silence else missing.NOT_BREACHING,
         )
+        resource = cast(cloudwatch.CfnAlarm, alarm.node.default_child)
+        resource.warm_up_configuration = cloudwatch.CfnAlarm.WarmUpConfigurationProperty(
+            warm_up_period_duration_in_minutes=WARM_UP_MINUTES,
+            only_start_evaluating_after_warm_up_period_ends=True,
+        )
         if self._topic:
             alarm.add_alarm_action(actions.SnsAction(self._topic))
+            alarm.add_ok_action(actions.SnsAction(self._topic))
 
 
 def _total(parts: Sequence[cloudwatch.IMetric]) -> cloudwatch.MathExpression:

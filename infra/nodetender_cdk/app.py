@@ -12,6 +12,7 @@ from nodetender.settings import file as settings_file
 from nodetender_cdk import programs
 
 STACK = "nodetender"
+DESCRIPTION = "Drains Kubernetes nodes when EC2 takes their machines away."
 
 
 def main() -> None:
@@ -19,13 +20,11 @@ def main() -> None:
     context = json.loads(os.environ.get("CDK_CONTEXT_JSON", "{}"))
     config, cluster, stack = (str(context.get(key, "")) for key in ("config", "cluster", "stack"))
     try:
-        if stack and not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,127}", stack):
-            raise SettingsError("stack: should be letters, digits and hyphens, starting with a letter")
-        settings = settings_file.load(Path(config) if config else None, cluster)
-        if cluster and len(settings.clusters) > len(cluster.split(",")):
-            raise SettingsError(
-                "a deploy covers every cluster in the settings file, so name all of them or none"
-            )
+        settings = settings_file.load_to_deploy(Path(config) if config else None, cluster)
+        # The CDK CLI says here where its credentials would deploy.
+        place = os.environ.get("CDK_DEFAULT_ACCOUNT"), os.environ.get("CDK_DEFAULT_REGION")
+        if why := settings.out_of_place(*place):
+            raise SettingsError(f"{why}. Set AWS_PROFILE or AWS_REGION.")
         synth(settings, Path(os.environ.get("CDK_OUTDIR", "cdk.out")), stack_name=stack or STACK)
     except (SettingsError, programs.InstallError) as error:
         sys.exit(f"nodetender: {error}")
@@ -33,13 +32,15 @@ def main() -> None:
 
 def synth(settings: Settings, outdir: Path, architecture: str = "arm64", stack_name: str = STACK) -> Path:
     """Writes the cloud assembly to `outdir`, and returns the path of the stack's template."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,127}", stack_name):
+        raise SettingsError("stack: should be letters, digits and hyphens, starting with a letter")
     programs.ensure_node()
     from aws_cdk import App, Stack, aws_lambda
 
     from nodetender_cdk.construct import NodeTender
 
     app = App(outdir=str(outdir.resolve()))
-    stack = Stack(app, stack_name, description="Drains Kubernetes nodes when EC2 takes their machines away.")
+    stack = Stack(app, stack_name, description=DESCRIPTION, tags=settings.tags)
     processors = {"arm64": aws_lambda.Architecture.ARM_64, "x86_64": aws_lambda.Architecture.X86_64}
     tender = NodeTender(stack, "Tender", settings=settings, architecture=processors[architecture])
     for key, output in tender.outputs.items():

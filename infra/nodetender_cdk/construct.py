@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aws_cdk import CfnOutput, Names, Stack
+from aws_cdk import CfnOutput, Fn, Names, Stack, Tags
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -14,13 +14,14 @@ from constructs import Construct
 from nodetender.deployment import Deployment
 from nodetender.kube import rbac
 from nodetender.settings import Settings
-from nodetender_cdk import outputs, permissions
+from nodetender_cdk import company, outputs, permissions
 from nodetender_cdk.alarms import Alarms
 from nodetender_cdk.clusters import ClusterLike, Clusters, ClustersLike
 from nodetender_cdk.dashboard import dashboard
 from nodetender_cdk.functions import Functions
 from nodetender_cdk.network import Placement, place
 from nodetender_cdk.queues import Queues, admit_only
+from nodetender_cdk.review import readable_settings
 from nodetender_cdk.rules import Rules
 from nodetender_cdk.signals import Signals
 
@@ -63,8 +64,12 @@ class NodeTender(Construct):
             self, max_length=128, separator="-", allowed_special_characters="-"
         )
         placement = place(self, Placement(vpc, vpc_subnets, security_groups), self.settings.network)
-        if permissions_boundary:
-            iam.PermissionsBoundary.of(self).apply(permissions_boundary)
+        company.keep_to_place(self, self.settings)
+        for key, value in (self.settings.tags or {}).items():
+            Tags.of(self).add(key, value)
+        if boundary := company.boundary(self, permissions_boundary, self.settings):
+            iam.PermissionsBoundary.of(self).apply(boundary)
+        encryption_key = company.key(self, encryption_key, self.settings)
         if not alarm_topic and self.settings.alarm_topic_arn:
             alarm_topic = sns.Topic.from_topic_arn(self, "AlarmTopic", self.settings.alarm_topic_arn)
 
@@ -109,6 +114,7 @@ class NodeTender(Construct):
         alarms.watch_rules(rules)
         alarms.watch_functions(functions)
         alarms.watch_clusters(listed)
+        alarms.node.add_dependency(*functions.mappings)  # so that their warm-up starts with the consumer
 
         self.warnings_queue = queues.warnings
         self.changes_queue = queues.changes
@@ -132,7 +138,12 @@ class NodeTender(Construct):
             DashboardName=self.dashboard.dashboard_name,
             RealClusterNames=Stack.of(self).to_json_string(listed.real_names),
         )
+        if self.security_groups:
+            ids = Fn.join(",", [group.security_group_id for group in self.security_groups])
+            self.outputs |= self._outputs(SecurityGroupId=ids)
         Stack.of(self).add_metadata(*outputs.settings_entry(self.installation_name, self.settings))
+        for key, value in readable_settings(self.settings).items():
+            Stack.of(self).add_metadata(f"{self.installation_name} {key}", value)
 
     def rbac(self, cluster: ClusterLike) -> list[rbac.Manifest]:
         """What `nodetender grant` would apply to this cluster."""

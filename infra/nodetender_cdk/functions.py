@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from aws_cdk import Duration, RemovalPolicy, Stack
 from aws_cdk import aws_events as events
@@ -37,7 +38,7 @@ class Functions(Construct):
         architecture: lambda_.Architecture,
     ) -> None:
         super().__init__(scope, id)
-        self.log_group = self._log_group(key)
+        self.log_group = self._log_group(key, settings.log_retention)
         self.consumer_role, self.sweep_role = (
             iam.Role(self, name, assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
             for name in ("ConsumerRole", "SweepRole")
@@ -74,10 +75,7 @@ class Functions(Construct):
             )
             self.sweep = function("Sweep", self.sweep_role, SWEEP_TIMEOUT_SECONDS)
 
-        for name, queue, cap in (
-            ("Warnings", queues.warnings, None),
-            ("Changes", queues.changes, CHANGES_CONCURRENCY),
-        ):
+        self.mappings = [
             self.consumer.add_event_source_mapping(
                 name,
                 event_source_arn=queue.queue_arn,
@@ -85,6 +83,11 @@ class Functions(Construct):
                 report_batch_item_failures=True,
                 max_concurrency=cap,
             )
+            for name, queue, cap in (
+                ("Warnings", queues.warnings, None),
+                ("Changes", queues.changes, CHANGES_CONCURRENCY),
+            )
+        ]
 
         # A sweep times out before the next is due, and that next one is its only retry. Reserving
         # concurrency instead would fail the deploy in an account that has none to spare.
@@ -97,7 +100,7 @@ class Functions(Construct):
             targets=[targets.LambdaFunction(self.sweep, max_event_age=minute)],
         )
 
-    def _log_group(self, key: kms.IKey | None) -> logs.LogGroup:
+    def _log_group(self, key: kms.IKey | None, retention: int | str) -> logs.LogGroup:
         if key:
             stack = Stack.of(self)
             # The group cannot be named here: it is made after the key, and with the key's permission.
@@ -117,10 +120,7 @@ class Functions(Construct):
                 )
             )
         # It says why each node was drained, which is still asked after the stack is gone.
-        return logs.LogGroup(
-            self,
-            "Log",
-            retention=logs.RetentionDays.THREE_MONTHS,
-            removal_policy=RemovalPolicy.RETAIN,
-            encryption_key=key,
-        )
+        group = logs.LogGroup(self, "Log", removal_policy=RemovalPolicy.RETAIN, encryption_key=key)
+        resource = cast(logs.CfnLogGroup, group.node.default_child)
+        resource.retention_in_days = retention if isinstance(retention, int) else None
+        return group

@@ -1,11 +1,18 @@
 """The command line's grammar. It imports no library, so that `--help` answers at once."""
 
 import re
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import (
+    SUPPRESS,
+    ArgumentParser,
+    ArgumentTypeError,
+    RawDescriptionHelpFormatter,
+    _ActionsContainer,
+)
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from textwrap import fill
+from typing import Any
 
 from nodetender import __version__
 from nodetender_cli.times import parse_span
@@ -50,6 +57,17 @@ def parser() -> ArgumentParser:
     local.add_argument("--sample", action="store_true", help="start with the demo's Nodes and pods")
     _add_file(local, "--env-file", "written when ready", required=True)
     local.add_argument("--sweep-every", type=_seconds, metavar="SECONDS", help="the sweep's period")
+
+    validate = command(
+        "validate",
+        "check a settings file",
+        "It lists every fault and contradiction, and needs no credentials.",
+        "nodetender.yaml",
+    )
+    which = validate.add_mutually_exclusive_group()
+    _add_file(which, "file", "default: nodetender.yaml", nargs="?")
+    _add_file(which, "--config", "the same, as the other commands take it")
+    validate.add_argument("--cluster", type=_name, metavar="NAME", help="for a file that lists none")
 
     grant = command(
         "grant",
@@ -156,8 +174,8 @@ def _add_stack(one: ArgumentParser) -> None:
     one.add_argument("--region", type=_region, metavar="NAME", help="the stack's (default: AWS_REGION)")
 
 
-def _add_file(one: ArgumentParser, flag: str, help: str, *, required: bool = False) -> None:
-    action = one.add_argument(flag, type=Path, metavar="FILE", help=help, required=required)
+def _add_file(one: _ActionsContainer, flag: str, help: str, **more: Any) -> None:
+    action = one.add_argument(flag, type=Path, metavar="FILE", help=help, **more)
     vars(action)["complete"] = "file"  # for `nodetender completion`
 
 

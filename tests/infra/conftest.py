@@ -11,6 +11,18 @@ from nodetender.settings.model import MAX_CLUSTERS, Settings
 from nodetender_cdk import app, programs
 from tests.infra.templates import ACCOUNT, REGION, Template
 
+COMPANY = {
+    "clusters": ["prod"],
+    "policy": {"mode": "dry-run"},
+    "account": ACCOUNT,
+    "region": REGION,
+    "tags": {"team": "platform", "cost-center": "0042"},
+    "permissions_boundary": "guard/rails",
+    "encryption_key": f"arn:aws:kms:{REGION}:{ACCOUNT}:key/1234abcd-12ab-34cd-56ef-1234567890ab",
+    "log_retention": "365d",
+    "network": {"vpc_id": "vpc-0a1b2c3d", "subnet_ids": ["subnet-0a1b2c3d"]},
+}
+
 
 @pytest.fixture(scope="session")
 def cdk():
@@ -64,6 +76,12 @@ def full(synth, every_setting):
 
 
 @pytest.fixture(scope="session")
+def company(synth):
+    """Everything that a company may require."""
+    return synth(COMPANY)
+
+
+@pytest.fixture(scope="session")
 def fleet(synth):
     """As many clusters as there may be, with the longest names, and rights that name a resource for each."""
     clusters = [
@@ -102,6 +120,7 @@ def own_app(cdk, tmp_path_factory):
         alarm_topic=aws_sns.Topic(stack, "Pager"),
     )
     regional = [{"name": "near", "region": REGION}, {"name": "far", "region": "us-east-2"}]
-    green = NodeTender(stack, "Green", clusters=[older, "named"], settings=Settings(clusters=regional))
+    settings = Settings(clusters=regional, log_retention="forever")
+    green = NodeTender(stack, "Green", clusters=[older, "named"], settings=settings)
     template = Template(Path(root.synth().get_stack_by_name("Platform").template_full_path))
     return SimpleNamespace(template=template, blue=blue, green=green, made=made, older=older)

@@ -46,6 +46,8 @@ def test_the_context_names_the_stack_the_cluster_and_the_settings(tmp_path):
         ({"config": "bad.yaml"}, "bad.yaml: policy.rebalanse: unknown key"),
         ({"config": "absent.yaml"}, "absent.yaml: No such file or directory"),
         ({"config": "two.yaml", "cluster": "red"}, "a deploy covers every cluster"),
+        ({"config": "far.yaml"}, "the settings are for the Region eu-west-1, but us-east-1 is chosen"),
+        ({"config": "theirs.yaml"}, "the settings are for the account 444455556666, but the credentials"),
         ({}, "no cluster is named"),
         ({"cluster": "prod", "stack": "my_stack"}, "stack: should be letters, digits and hyphens"),
     ],
@@ -53,8 +55,11 @@ def test_the_context_names_the_stack_the_cluster_and_the_settings(tmp_path):
 def test_bad_settings_stop_synth_with_one_line_before_cdk_is_imported(tmp_path, context, line):
     (tmp_path / "bad.yaml").write_text("clusters: [prod]\npolicy:\n  rebalanse: drain\n")
     (tmp_path / "two.yaml").write_text("clusters: [red, blue]\n")
+    (tmp_path / "far.yaml").write_text("clusters: [prod]\nregion: eu-west-1\n")
+    (tmp_path / "theirs.yaml").write_text("clusters: [prod]\naccount: 444455556666\n")
+    place = {"CDK_DEFAULT_ACCOUNT": "111122223333", "CDK_DEFAULT_REGION": "us-east-1"}
 
-    done = run_app(tmp_path, "-X", "importtime", **context)
+    done = run_app(tmp_path, "-X", "importtime", environment=place, **context)
 
     (said,) = (text for text in done.stderr.splitlines() if not text.startswith("import time:"))
     assert (done.returncode, done.stdout) == (1, "")

@@ -120,7 +120,6 @@ def test_two_installations_share_no_name(own_app, full):
         "FunctionName",
         "RoleName",
         "LogGroupName",
-        "AlarmName",
         "DashboardName",
         "Name",
     }
@@ -128,6 +127,8 @@ def test_two_installations_share_no_name(own_app, full):
 
     for kind in (*made, "CloudWatch::Alarm", "CloudWatch::Dashboard"):
         assert not chosen_names & {key for properties in full.all(kind).values() for key in properties}
+    alarms = [alarm["AlarmName"] for alarm in own_app.template.all("CloudWatch::Alarm").values()]
+    assert len(set(alarms)) == len(alarms)
     assert len({own_app.template.deployment(BLUE).name, own_app.template.deployment(GREEN).name}) == 2
 
 
@@ -142,7 +143,7 @@ def test_the_commands_find_each_installation_by_the_stacks_outputs(own_app, plai
 
     assert list(found) == [own_app.blue.installation_name, own_app.green.installation_name]
     for values, function in zip(found.values(), (BLUE, GREEN), strict=True):
-        assert set(values) == set(plain.raw["Outputs"])
+        assert set(values) - {"SecurityGroupId"} == set(plain.raw["Outputs"])
         assert values["InstallationName"] == template.deployment(function).name
         assert values["WarningsQueueUrl"] == template.deployment(function).warnings_queue
 

@@ -60,4 +60,5 @@ def test_alarms_and_widgets_fit_cloudwatch(fleet):
     assert max(len(widget["properties"].get("alarms", [])) for widget in widgets) <= 100
     for alarm in fleet.all("CloudWatch::Alarm").values():
         assert sum("MetricStat" in query for query in alarm.get("Metrics", [])) <= 10
+        assert len(alarm["AlarmName"]) <= 255
         assert len(alarm["AlarmDescription"]) <= 1024

@@ -20,7 +20,7 @@ ACCEPTED = {
 }
 
 
-@pytest.mark.parametrize("stack", ["plain", "full"])
+@pytest.mark.parametrize("stack", ["plain", "full", "company"])
 def test_cfn_lint_finds_nothing(request, stack):
     template = request.getfixturevalue(stack)
 

@@ -94,10 +94,28 @@ def test_silence_is_an_alarm_for_the_heartbeat_and_the_sweep_only(plain):
     assert on_silence == dict.fromkeys(["Heartbeats", "Invocations"], ("LessThanThreshold", 1))
 
 
-def test_every_alarm_says_what_to_do_and_goes_to_the_topic(full):
+def test_every_alarm_says_what_to_do_and_when_it_clears_and_tells_the_topic_of_both(full):
     for alarm in full.all("CloudWatch::Alarm").values():
         assert re.search(r"\. (Run|Check|Search|Raise|Turn) ", alarm["AlarmDescription"])
-        assert alarm["AlarmActions"] == [f"arn:aws:sns:{REGION}:{ACCOUNT}:pager"]
+        assert ". It clears " in alarm["AlarmDescription"]
+        assert alarm["AlarmActions"] == alarm["OKActions"] == [f"arn:aws:sns:{REGION}:{ACCOUNT}:pager"]
+
+
+def test_an_alarm_is_named_for_its_installation_and_its_meaning(plain):
+    names = {alarm["AlarmName"] for alarm in plain.all("CloudWatch::Alarm").values()}
+
+    assert {f"{plain.deployment().name}/{name}" for name in ("HeartbeatMissing", "Cluster:prod")} <= names
+
+
+def test_no_alarm_of_a_first_deploy_looks_at_a_minute_before_the_consumer_ran(plain):
+    resources = plain.raw["Resources"]
+
+    for name, alarm in plain.all("CloudWatch::Alarm").items():
+        warm_up = alarm["WarmUpConfiguration"]
+        period = alarm.get("Period") or alarm["Metrics"][-1]["MetricStat"]["Period"]
+        assert warm_up["OnlyStartEvaluatingAfterWarmUpPeriodEnds"]
+        assert warm_up["WarmUpPeriodDurationInMinutes"] * 60 > period * alarm["EvaluationPeriods"]
+        assert set(plain.all("Lambda::EventSourceMapping")) <= set(resources[name]["DependsOn"])
 
 
 def test_the_dashboard_shows_every_alarm_and_the_latest_decisions(plain):

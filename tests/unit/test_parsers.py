@@ -127,7 +127,7 @@ def assert_read_or_refused_in_one_line(read):
 
 
 @MANY
-@given(damaged(settings_yaml.parse(SETTINGS)))
+@given(damaged(settings_yaml.parse(SETTINGS)[0]))
 def test_settings_are_valid_or_refused_in_one_line(given):
     assert_read_or_refused_in_one_line(lambda: settings_file.validate(given, "settings"))
 

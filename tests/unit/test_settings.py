@@ -12,6 +12,7 @@ from nodetender.core.model.policy import Override, Policy
 from nodetender.settings import Cluster, Network, Notifications, Settings
 from nodetender.settings import file as settings_file
 from nodetender.settings import yaml as settings_yaml
+from nodetender.settings.contradictions import contradictions
 
 DOCS = Path(__file__).parents[2] / "docs"
 SCHEMA = json.loads((DOCS / "nodetender.schema.json").read_text())
@@ -100,5 +101,7 @@ def test_the_reference_gives_the_files_limits():
 
 
 @pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL))
-def test_the_references_examples_are_valid(example):
-    assert settings_file.validate(settings_yaml.parse(example), "example").clusters
+def test_the_references_examples_are_valid(example, tmp_path):
+    (path := tmp_path / "example.yaml").write_text(example)
+
+    assert list(contradictions(settings_file.load(path))) == []

@@ -11,6 +11,7 @@ from tests.unit.builders import HOUR, MINUTE
 
 DRY = "policy:\n  mode: dry-run\nclusters:\n  - name: prod\n"
 OVERRIDE = "clusters:\n  - name: prod\n    overrides:\n      - "
+TAGS = {"CostCenter": "0042", "Owner": "José", "pci": "no"}
 FILE = Path("nodetender.yaml")
 
 
@@ -68,6 +69,23 @@ def test_a_name_or_label_that_looks_like_something_else_stays_as_typed(text):
 )
 def test_keys_and_values_are_read_in_their_usual_spellings(line, key, value):
     assert getattr(load(f"policy:\n  {line}\n", "prod").policy, key) == value
+
+
+@pytest.mark.parametrize(
+    ("line", "key", "value"),
+    [
+        ("account: 011122223333", "account", "011122223333"),
+        ("Account: 1111-2222-3333", "account", "111122223333"),
+        ("region: EU-West-1", "region", "eu-west-1"),
+        ("logRetention: 30 Days", "log_retention", 30),
+        ("log_retention: 365", "log_retention", 365),
+        ("log_retention: Forever", "log_retention", "forever"),
+        ("tags: {CostCenter: 0042, Owner: José, pci: no}", "tags", TAGS),
+        ("tags:", "tags", None),
+    ],
+)
+def test_a_companys_settings_are_read_in_their_usual_spellings(line, key, value):
+    assert getattr(load(line, "prod"), key) == value
 
 
 def test_anchors_and_merge_keys_share_a_policy():
@@ -130,7 +148,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
             "clusters:\n- &a {name: a, policy: {mode: ignore}}\n- {<<: *a, name: b, policy: {budget: 1}}",
             "line 3: policy replaces the merged policy, so it must repeat its mode",
         ),
-        (DRY.replace("dry-run", ""), "policy: the key mode has no value"),
+        (DRY.replace("dry-run", ""), "policy.mode: has no value"),
         (DRY.replace("dry-run", '""'), "policy.mode: should be 'act', 'dry-run' or 'ignore'"),
         (DRY.replace("  mode", "mode"), "mode: unknown key"),
         (DRY.replace("mode: ", "mode:"), "policy: should be keys and values"),
@@ -139,7 +157,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         (DRY.replace("  mode", "\tmode"), "line 2: is indented with a tab"),
         (f"{OVERRIDE}match: {{team: legacy}}\n", "clusters[0].overrides[0].policy: is required"),
         (f"{OVERRIDE}{{match: {{}}, policy: {{}}}}", "clusters[0].overrides[0].match: should not be empty"),
-        (f"{OVERRIDE}{{match: {{team: }}, policy: {{}}}}", "match.team: should be text"),
+        (f"{OVERRIDE}{{match: {{team: }}, policy: {{}}}}", "match.team: has no value"),
         (f"{OVERRIDE}{{match: {{team: 'a,b'}}, policy: {{}}}}", "match.team: should look like one label's"),
         (f"{OVERRIDE}{{match: {{a=b: c}}, policy: {{}}}}", "match.a=b: should look like a label's key"),
         (f"{OVERRIDE}{{match: {{a: b}}, policy: {{budget: 1}}}}", "an override cannot set it"),
@@ -147,6 +165,16 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("clusters: [a]\npolicy: {hook_timeout: 49h}", "policy.hook_timeout: should be less than or equal"),
         ("clusters: [a]\npolicy: {budget: 0}", "policy.budget: should be a share"),
         ("clusters: [a]\ntrack_instances: maybe", "track_instances: should be true or false"),
+        ("clusters: [a]\naccount: 12345", "account: should look like 111122223333"),
+        ("clusters: [a]\nlog_retention: 45d", "log_retention: should be forever, or one of these days: 1,"),
+        ("clusters: [a]\nlog_retention:", "log_retention: has no value"),
+        ("clusters: [a]\ntags: {team: }", "tags.team: has no value"),
+        ("clusters: [a]\ntags: {'aws:team': a}", "tags.aws:team: should not start with aws:"),
+        ("clusters: [a]\ntags: {team: '${Token[x]}'}", "tags.team: should hold only letters"),
+        ("clusters: [a]\ntags: {owner: José}".encode("cp1252"), "tags.owner: should hold only letters"),
+        ("clusters: [a]\ntags: {team: a, Team: b}", "team is given twice"),
+        ("clusters: [a]\npermissions_boundary: '*'", "permissions_boundary: should look like a policy's"),
+        ("clusters: [a]\nencryption_key: alias/ours", "an alias will not do"),
         ("clusters: [a, a]", "clusters: two clusters are named a"),
         ("clusters: prod", "clusters: should be a list"),
         ("clusters: [!Ref Name]", "line 1: the tag !Ref is not supported"),
@@ -158,7 +186,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("", "clusters: is required"),
         ("clusters: [prod\n", "line 2: expected ',' or ']'"),
         (b"a: b\n\x01", "line 2: holds a character that is not text"),
-        ("a: &a [*a]", "line 1: no anchor &a comes before this alias"),
+        ("a: &a [*a]", "line 1: the alias *a is inside its own anchor"),
+        ("a: *b", "line 1: found undefined alias 'b'"),
         (BOMB, "more than 50,000 values"),
         ("a: " + "[" * 100_000, "line 1: is nested more than 20 deep"),
         ("#" * (512 * 1024 + 1), "is larger than 512 KiB"),

@@ -1,18 +1,32 @@
 """Every key of the settings, with its default and its limits."""
 
 import base64
+import re
 import ssl
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from nodetender.core.model.observed import Observed
 from nodetender.core.model.policy import LabelValue, Mode, Override, Policy, Section, like
 
 MAX_CLUSTERS = 100
 MAX_OVERRIDES = 100
+# The only periods that CloudWatch Logs takes.
+RETENTION_DAYS = (
+    *(1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365),
+    *(400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653),
+)
 OUR_HOOK = "nodetender"
 
 
@@ -25,6 +39,24 @@ def _arn(service: str, resource: str, example: str) -> AfterValidator:
     )
 
 
+def _retention(given: Any) -> int | str:
+    text = str(given).replace(" ", "").lower()
+    if text == "forever":
+        return text
+    if not (days := re.fullmatch(r"([0-9]{1,4})(d|days?)?", text)) or int(days[1]) not in RETENTION_DAYS:
+        raise ValueError(f"should be forever, or one of these days: {', '.join(map(str, RETENTION_DAYS))}")
+    return int(days[1])
+
+
+def _tag_text(text: str) -> str:
+    # The most that all of our resources' services take.
+    if not re.fullmatch(r"[\w .:/=+@-]*", text):
+        raise ValueError("should hold only letters, digits, spaces and _ . : / = + - @")
+    if text.lower().startswith("aws:"):
+        raise ValueError("should not start with aws:, which AWS keeps for itself")
+    return text
+
+
 _REGION = r"[a-z]{2,4}(-[a-z]+)+-\d{1,2}"
 ClusterName = Annotated[str, like(r"[0-9A-Za-z][\w.-]{0,99}", "prod-1 (at most 100 characters)")]
 Region = Annotated[str, AfterValidator(str.lower), like(_REGION, "eu-west-1")]
@@ -32,6 +64,32 @@ RoleArn = Annotated[str, _arn("iam", r"role/[\w+=,.@/-]+", "role/NAME")]
 SecretArn = Annotated[str, _arn("secretsmanager", r"secret:[\w+=.@/-]+", "secret:NAME-AbCdEf")]
 QueueArn = Annotated[str, _arn("sqs", r"[\w-]{1,80}", "NAME")]
 TopicArn = Annotated[str, _arn("sns", r"[\w-]{1,256}", "NAME")]
+KeyArn = Annotated[str, _arn("kms", r"key/[\w-]+", "key/ID (an alias will not do)")]
+Account = Annotated[
+    str,
+    AfterValidator(lambda given: given.replace("-", "")),  # the console shows 1111-2222-3333
+    like(r"\d{12}", "111122223333"),
+    WithJsonSchema({"type": ["string", "integer"]}),
+]
+Boundary = Annotated[
+    str,
+    like(
+        r"(arn:aws[a-z-]*:iam::(\d{12}|aws):policy/)?[\w+=,.@-][\w+=,.@/-]*",
+        "a policy's name, or arn:aws:iam::111122223333:policy/NAME",
+    ),
+]
+Retention = Annotated[
+    int | Literal["forever"],
+    BeforeValidator(_retention),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["90d", 365, "forever"]}),
+]
+TagKey = Annotated[str, Field(min_length=1, max_length=128), AfterValidator(_tag_text)]
+TagValue = Annotated[
+    str,
+    Field(max_length=256),
+    AfterValidator(_tag_text),
+    WithJsonSchema({"type": ["string", "number", "boolean"]}),
+]
 HookName = Annotated[str, like(r"[\w/-]{1,255}", "drain-nodes")]
 Endpoint = Annotated[str, like(r"https://[\w.:\[\]-]+(/[\w./-]*)?", "https://api.example.com:6443")]
 
@@ -125,6 +183,14 @@ class Settings(Section):
     network: Network | None = Field(None, description="Where the functions run, for private API servers.")
     notifications: Notifications = Field(Notifications(), description="Where to tell of each disruption.")
     alarm_topic_arn: TopicArn | None = Field(None, description="The topic that alarms go to.")
+    account: Account | None = Field(None, description="The only account that this may be deployed to.")
+    region: Region | None = Field(None, description="The only Region that this may be deployed to.")
+    tags: dict[TagKey, TagValue] | None = Field(
+        None, max_length=50, description="For the stack, and for every resource that takes tags."
+    )
+    permissions_boundary: Boundary | None = Field(None, description="The boundary for the functions' roles.")
+    encryption_key: KeyArn | None = Field(None, description="A KMS key for the queues and the log.")
+    log_retention: Retention = Field(90, description="How many days the log is kept, or forever.")
 
     @field_validator(
         "clusters",
@@ -145,9 +211,25 @@ class Settings(Section):
             raise ValueError(f"two clusters are named {twice}")
         return clusters
 
+    @field_validator("tags")
+    @classmethod
+    def _distinct_tags(cls, tags: dict[str, str] | None) -> dict[str, str] | None:
+        keys = [key.lower() for key in tags or ()]
+        if twice := next((key for key in keys if keys.count(key) > 1), None):
+            raise ValueError(f"IAM ignores letter case in a role's tags, so {twice} is given twice")
+        return tags
+
     @property
     def hook_names(self) -> frozenset[str]:
         return frozenset({OUR_HOOK, *self.hooks})
+
+    def out_of_place(self, account: str | None, region: str | None) -> str | None:
+        """Why these may not be deployed there. What is not known is not held against them."""
+        if self.account and account and account != self.account:
+            return f"the settings are for the account {self.account}, but the credentials are of {account}"
+        if self.region and region and region != self.region:
+            return f"the settings are for the Region {self.region}, but {region} is chosen"
+        return None
 
     def policy_for(self, cluster: Cluster, *label_sets: Mapping[str, str]) -> Policy:
         """The policy for an instance, given the labels of each of its objects."""

@@ -1,21 +1,20 @@
-"""YAML as settings need it, which no stock loader gives.
+"""The library's base loader, which keeps every scalar as text, so that a label `1.10` is not `1.1`.
 
-Scalars stay text for the model to read, so a label `1.10` does not become `1.1`. A repeated key is an error,
-also beside a merge key. The limits are checked while reading, with aliases counted as what they stand for.
+That loader knows no empty value and no merge key, and sets no limit on size, so those are added here. The
+loaders that do know merge keys miss a key that is repeated beside one.
 """
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, AliasEvent, ScalarEvent
+from ruamel.yaml.composer import Composer, MaxDepthExceededError
+from ruamel.yaml.constructor import BaseConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 MAX_VALUES = 50_000
 MAX_DEPTH = 20
-
-_NULLS = ("", "~", "null", "Null", "NULL")
 
 
 class Malformed(Exception):
@@ -23,93 +22,89 @@ class Malformed(Exception):
         super().__init__(f"line {lines_before + 1}: {cause}")
 
 
-def parse(text: str) -> Any:
+def parse(text: str) -> tuple[Any, list[Malformed]]:
+    """The settings, and the faults that did not stop the reading. One that does is raised."""
     # How deep a tab indents depends on the editor, and depth decides which cluster a policy is for.
     if tab := re.search(r"^ *\t[ \t]*[^\s#]", text, re.MULTILINE):
         raise Malformed(text.count("\n", 0, tab.start()), "is indented with a tab; use spaces")
     text = re.sub("[\t\N{NO-BREAK SPACE}]", " ", text)  # as pasted from a web page
+    yaml = YAML(typ="base", pure=True)
+    yaml.Composer = _CountingComposer  # type: ignore[assignment]
+    yaml.max_depth = MAX_DEPTH + 1
+    values = _Constructor(yaml)
     try:
-        return _Reader(YAML(typ="safe", pure=True).parse(text)).document()
+        documents = [node for node in yaml.compose_all(text) if values.construct_object(node) is not None]
+    except MaxDepthExceededError as error:
+        raise Malformed(error.problem_mark.line, f"is nested more than {MAX_DEPTH} deep") from None
     except MarkedYAMLError as error:
         raise Malformed(error.problem_mark.line, str(error.problem)) from None
     except ReaderError as error:
         raise Malformed(text.count("\n", 0, error.position), "holds a character that is not text") from None
     except (AssertionError, ValueError, OverflowError):  # an unknown %YAML version, or a bad escape
         raise Malformed(0, "the file is not YAML") from None
+    values.faults += [_at(node, "begins a second document; the settings are one") for node in documents[1:2]]
+    return values.construct_object(documents[0]) if documents else None, values.faults
 
 
-class _Reader:
-    def __init__(self, stream: Iterator[Any]) -> None:
-        self._stream = stream
-        self._anchors: dict[str, tuple[Any, int]] = {}  # a value, and how many values it holds
+class _CountingComposer(Composer):
+    """Counts as it reads, to refuse quickly. An alias counts as all that it stands for."""
+
+    def __init__(self, loader: YAML) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False
         self._count = 0
+        self._sizes: dict[Any, int] = {}
 
-    def document(self) -> Any:
-        found = None
-        for event in self._stream:
-            if isinstance(event, events.NodeEvent) and (value := self._value(event, 0)) is not None:
-                if found is not None:
-                    raise _at(event, "begins a second document; the settings are one")
-                found = value
-        return found
-
-    def _value(self, event: Any, depth: int) -> Any:
-        before = self._count
-        if depth > MAX_DEPTH:
-            raise _at(event, f"is nested more than {MAX_DEPTH} deep")
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise _at(event, f"no anchor &{event.anchor} comes before this alias")
-            value, count = self._anchors[event.anchor]
-            self._tally(event, count)
-            return value
-        if event.tag and not str(event.tag).startswith("tag:yaml.org,2002:"):
-            raise _at(event, f"the tag {event.tag} is not supported")
-        self._tally(event, 1 + len(getattr(event, "value", "")) // 100)  # long text counts for more
-        if isinstance(event, events.MappingStartEvent):
-            value = self._mapping(event, depth + 1)
-        elif isinstance(event, events.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._members()]
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.parser.peek_event(), self._count
+        node = super().compose_node(parent, index)
+        if not str(node.tag).startswith("tag:yaml.org,2002:"):
+            raise _at(event, f"the tag {node.tag} is not supported")
+        if not isinstance(event, AliasEvent):
+            self._count += 1 + (len(event.value) // 100 if isinstance(event, ScalarEvent) else 0)
+            self._sizes[node] = self._count - before
+        elif node in self._sizes:
+            self._count += self._sizes[node]
         else:
-            value = None if not event.style and event.value in _NULLS else event.value
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._count - before
-        return value
-
-    def _mapping(self, start: Any, depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        for event in self._members():
-            key = self._value(event, depth)
-            if not isinstance(key, str):
-                raise _at(event, "a key should be text")
-            if key in own:
-                raise _at(event, f"the key {key} is given twice")
-            own[key] = value = self._value(next(self._stream), depth)
-            for other in (value if isinstance(value, list) else [value]) if key == "<<" else ():
-                if not isinstance(other, dict):
-                    raise _at(event, "<< should be followed by keys and values")
-                merged = other | merged
-        own.pop("<<", None)
-        # A merge is shallow: a policy written here replaces the merged one whole, which could end a dry run.
-        for key in merged.keys() & own.keys():
-            if _sets_mode(merged[key]) and not _sets_mode(own[key]):
-                raise _at(start, f"{key} replaces the merged {key}, so it must repeat its mode")
-        return merged | own
-
-    def _members(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
-            yield event
-
-    def _tally(self, event: Any, count: int) -> None:
-        self._count += count
+            raise _at(event, f"the alias *{event.anchor} is inside its own anchor")
         if self._count > MAX_VALUES:
             raise _at(event, f"brings the file to more than {MAX_VALUES:,} values")
+        return node
+
+
+class _Constructor(BaseConstructor):
+    def __init__(self, loader: YAML) -> None:
+        super().__init__(loader=loader)
+        self.faults: list[Malformed] = []
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if not node.style and node.value in ("", "~", "null", "Null", "NULL") else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        if any(not isinstance(self.construct_object(key), str) for key, _ in node.value):
+            raise _at(node, "a key should be text")
+        own = super().construct_mapping(node)
+        sources = own.pop("<<", [])
+        merged: dict[str, Any] = {}
+        for source in sources if isinstance(sources, list) else [sources]:
+            if not isinstance(source, dict):
+                raise _at(node, "<< should be followed by keys and values")
+            merged = source | merged
+        # A merge is shallow: a policy written here replaces the merged one whole, which could end a dry run.
+        for key in merged:
+            if key in own and _sets_mode(merged[key]) and not _sets_mode(own[key]):
+                self.faults.append(_at(node, f"{key} replaces the merged {key}, so it must repeat its mode"))
+        return merged | own
+
+    def check_mapping_key(self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any) -> bool:
+        if key in mapping:
+            self.faults.append(_at(key_node, f"the key {key} is given twice"))
+        return key not in mapping
 
 
 def _sets_mode(section: Any) -> bool:
     return isinstance(section, dict) and any(key.lower() == "mode" for key in section)
 
 
-def _at(event: Any, cause: str) -> Malformed:
-    return Malformed(event.start_mark.line, cause)
+def _at(found: Any, cause: str) -> Malformed:
+    return Malformed(found.start_mark.line, cause)

@@ -68,6 +68,11 @@ DurationOrSeconds = Annotated[
 ]
 
 
+def plain_key(key: object) -> str:
+    """`hook_timeout`, `hook-timeout` and `hookTimeout` are one key."""
+    return re.sub("[-_]", "", str(key).lower())
+
+
 class Section(BaseModel):
     # Keys are read in any letter case. A section or list may be empty, but a plain value may not: an empty
     # `mode:` is more likely a template's failure than a wish for the default.
@@ -80,21 +85,18 @@ class Section(BaseModel):
     def _tidy_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        spelled = {name.replace("_", ""): name for name in cls.model_fields}
+        # Nothing is raised here, so that every field still gets to tell its own fault.
+        spelled = {plain_key(name): name for name in cls.model_fields}
         tidy = {}
         for key, value in given.items():
-            name = spelled.get(re.sub("[-_]", "", str(key).lower()), key)
-            if name in tidy:
-                raise ValueError(f"the key {name} is given twice")
-            tidy[name] = value
+            name = spelled.get(plain_key(key), key)
+            is_taken = name in tidy or name in given
+            tidy[key if is_taken else name] = value  # a second spelling stays, and is refused as unknown
         may_be_empty = {
             name
             for name, field in cls.model_fields.items()
             if field.is_required() or isinstance(field.default, Section | tuple | None)
         }
-        for name in tidy.keys() & cls.model_fields.keys() - may_be_empty:
-            if tidy[name] is None:
-                raise ValueError(f"the key {name} has no value")
         return {name: value for name, value in tidy.items() if value is not None or name not in may_be_empty}
 
 
