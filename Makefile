@@ -1,10 +1,12 @@
 PYTHON ?= python3
+STACK = nodetender
 UV := .tools/bin/uv
 BIN := .venv/bin
 PINS := infra/nodetender_cdk/lambda-requirements.txt
 EXPORT_PINS := $(UV) export --quiet --frozen --only-group lambda --no-header --no-annotate
 WITH_NODE := $(BIN)/python -m nodetender_cdk.with_node
-CDK = $(WITH_NODE) node_modules/.bin/cdk $(if $(CLUSTER),-c "cluster=$(CLUSTER)") $(if $(CONFIG),-c "config=$(CONFIG)")
+CDK = $(WITH_NODE) node_modules/.bin/cdk $(if $(CLUSTER),-c "cluster=$(CLUSTER)") \
+	$(if $(CONFIG),-c "config=$(CONFIG)") -c "stack=$(STACK)"
 SETTINGS = $(if $(CLUSTER),--cluster "$(CLUSTER)") $(if $(CONFIG),--config "$(CONFIG)")
 
 .PHONY: install check format pins schema test test-fast demo bench soak deploy cdk linux
@@ -56,11 +58,14 @@ node_modules/.bin/cdk: package.json package-lock.json | .venv/installed
 	$(WITH_NODE) npm ci --loglevel=error --no-audit --no-fund --no-update-notifier --ignore-scripts
 	@touch $@
 
-# The cluster's RBAC comes first, so that the functions are never refused.
+# Nothing changes before the preflight passes. The RBAC comes next, so that the functions are never refused.
 deploy: install node_modules/.bin/cdk
+	$(if $(filter --profile% --region% stack=% cluster=% config=%,$(ARGS)),$(error \
+		ARGS reaches only CDK, not the checks. Use AWS_PROFILE, AWS_REGION, STACK, CLUSTER or CONFIG))
+	$(BIN)/nodetender preflight $(SETTINGS) --stack "$(STACK)" $(if $(filter 1,$(YES)),--yes)
 	$(BIN)/nodetender grant $(SETTINGS)
 	$(CDK) deploy $(ARGS)
-	$(BIN)/nodetender doctor $(SETTINGS) --wait
+	$(BIN)/nodetender doctor --stack "$(STACK)" --wait
 
 # Any other CDK command, as in `make cdk CLUSTER=prod ARGS=bootstrap`.
 cdk: install node_modules/.bin/cdk

@@ -83,19 +83,28 @@ class Deployed:
         return settings.renamed(json.loads(self.outputs["RealClusterNames"])), unknown
 
     @property
+    def security_groups(self) -> list[str]:
+        """The functions', if they run in a VPC."""
+        return [id for id in self.outputs.get("SecurityGroupId", "").split(",") if id]
+
+    @property
     def cluster_names(self) -> list[str]:
         return [cluster.name for cluster in self.settings.clusters]
 
 
-def find(aws: Aws, name: str | None) -> Deployed | None:
-    """The installation that has this name or is in this stack. With no name, the usual or only one."""
+def every_installation(aws: Aws) -> list[Deployed]:
     with calling("list the CloudFormation stacks"):
-        found = [
+        return [
             Deployed(aws, one["StackName"], one["StackStatus"], _changed(one), outputs)
             for page in aws.client("cloudformation").get_paginator("describe_stacks").paginate()
             for one in page["Stacks"]
             for outputs in installations(one.get("Outputs", ())).values()
         ]
+
+
+def find(aws: Aws, name: str | None) -> Deployed | None:
+    """The installation that has this name or is in this stack. With no name, the usual or only one."""
+    found = every_installation(aws)
     named = [one for one in found if (name or USUAL_STACK) in (one.stack, one.outputs["InstallationName"])]
     if name and not named:
         raise Failure(f"no stack named {name} holds nodetender in {aws.region}")

@@ -36,11 +36,23 @@ def _run(arguments: Namespace) -> int:
     try:
         if arguments.command in ("demo", "local"):
             expected += _local_stack_errors()
+        if arguments.command == "export":
+            expected += _export_errors()
         module = "pause" if arguments.command == "resume" else arguments.command
         return 0 if import_module(f"nodetender_cli.{module}").run(arguments) else FAILED
     except expected as error:
         terminal.complain(error)
         return BAD_INPUT if isinstance(error, SettingsError) else FAILED
+
+
+def _export_errors() -> tuple[type[Exception], ...]:
+    from nodetender.errors import Failure
+
+    if not all(map(find_spec, ("aws_cdk", "filelock", "platformdirs", "rattler", "uv"))):
+        raise Failure("export needs the extra `cdk`. In the checkout, run: pip install '.[cdk]'")
+    from nodetender_cdk.programs import InstallError
+
+    return (InstallError,)
 
 
 def _local_stack_errors() -> tuple[type[Exception], ...]:

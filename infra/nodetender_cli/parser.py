@@ -69,6 +69,25 @@ def parser() -> ArgumentParser:
     _add_file(which, "--config", "the same, as the other commands take it")
     validate.add_argument("--cluster", type=_name, metavar="NAME", help="for a file that lists none")
 
+    export = command(
+        "export",
+        "write the stack as files, for CloudFormation or Terraform",
+        "They need no CDK bootstrap, and writing them needs no credentials.",
+        "deploy/nodetender --cluster prod",
+    )
+    export.add_argument("folder", type=lambda given: Path(_name(given)), metavar="DIR")
+    _add_deploy(export)
+
+    preflight = command(
+        "preflight",
+        "check that a CDK deploy would work, and is meant",
+        "`make deploy` starts with this. It asks before a deploy drops a cluster or its settings.",
+        "--cluster prod",
+    )
+    preflight.add_argument("--yes", action="store_true", help="do not ask")
+    _add_deploy(preflight)
+    _add_credentials(preflight)
+
     grant = command(
         "grant",
         "give the functions their rights in the clusters",
@@ -168,8 +187,18 @@ def _add_log(one: ArgumentParser) -> None:
     _add_stack(one)
 
 
+def _add_deploy(one: ArgumentParser) -> None:
+    one.add_argument("--cluster", type=_name, metavar="NAME", help="all of them, if no file lists them: a,b")
+    _add_file(one, "--config", "settings (default: nodetender.yaml)")
+    one.add_argument("--stack", type=_name, default="nodetender", metavar="NAME", help="default: nodetender")
+
+
 def _add_stack(one: ArgumentParser) -> None:
     one.add_argument("--stack", metavar="NAME", help="the stack, if the Region has several")
+    _add_credentials(one)
+
+
+def _add_credentials(one: ArgumentParser) -> None:
     one.add_argument("--profile", type=_name, metavar="NAME", help="the AWS profile (default: AWS_PROFILE)")
     one.add_argument("--region", type=_region, metavar="NAME", help="the stack's (default: AWS_REGION)")
 

@@ -142,6 +142,7 @@ class CliSession:
     def _chosen(self) -> tuple[Source, Settings]:
         if self._file_comes_first:
             settings = settings_file.load(self._arguments.config, self._named)
+            self._refuse_another_place(settings)
             self._tell_of_drift("the file counts here")
             return Source.FILE, settings
         if self._stack and not self._unserved:
@@ -162,6 +163,13 @@ class CliSession:
                 return Source.FILE, settings
         names = settings_file.names_in(self._named or self._guess_cluster())
         return Source.DEFAULTS, settings_file.validate({"clusters": names}, "settings")
+
+    def _refuse_another_place(self, settings: Settings) -> None:
+        """There, a cluster of the same name would be another cluster."""
+        if not (self._asks_stack and (settings.account or settings.region) and self._has_aws):
+            return
+        if why := settings.out_of_place(self.account if settings.account else None, self.aws.region):
+            raise SettingsError(f"{why}. Pass --profile or --region.")
 
     @property
     def _file_comes_first(self) -> bool:

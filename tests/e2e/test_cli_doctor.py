@@ -1,7 +1,6 @@
 """`doctor`, against faults that each test really causes."""
 
 import threading
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,8 +10,6 @@ from nodetender_local import builders
 from nodetender_local.waiting import wait_for
 from tests.e2e.cli import RBAC, beat, join, name_of, new_namespace, nodetender, operated_stack  # noqa: F401
 from tests.integration.world import MARK
-
-BOOTSTRAP = "/cdk-bootstrap/hnb659fds/version"
 
 
 def examine(*arguments, **options):
@@ -26,9 +23,6 @@ def examine(*arguments, **options):
 @pytest.fixture
 def not_deployed(stack, monkeypatch):
     monkeypatch.setattr(stack.aws, "stacks", [])
-    yield
-    with suppress(stack.client("ssm").exceptions.ParameterNotFound):
-        stack.client("ssm").delete_parameter(Name=BOOTSTRAP)
 
 
 @pytest.fixture
@@ -58,14 +52,12 @@ def test_before_deploying_it_finds_what_would_break_the_deploy(stack, not_deploy
         patch.setitem(described["resourcesVpcConfig"], "publicAccessCidrs", ["192.0.2.0/24"])
         status, failed = examine()
 
-    assert (status, failed.keys()) == (1, {"bootstrap", "authentication", "endpoint"})
-    assert "bootstrap aws://123456789012/us-east-1" in failed["bootstrap"]
+    assert (status, failed.keys()) == (1, {"authentication", "endpoint"})
     assert "authenticationMode=API_AND_CONFIG_MAP" in failed["authentication"]
     assert "192.0.2.0/24" in failed["endpoint"]
     assert "`network`" in failed["endpoint"]
 
-    stack.client("ssm").put_parameter(Name=BOOTSTRAP, Value="30", Type="String")
-    assert examine() == (0, {})
+    assert examine() == (0, {})  # with no CDK bootstrap, which an export does not need
     assert examine("--wait")[1].keys() == {"stack"}
 
 

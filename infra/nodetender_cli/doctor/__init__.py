@@ -11,7 +11,7 @@ from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
 from nodetender_cli import terminal
 from nodetender_cli.deployed import Canary, Deployed
-from nodetender_cli.doctor import access, alarms, coverage, hooks, inside, stack
+from nodetender_cli.doctor import access, alarms, coverage, hooks, inside, network, stack
 from nodetender_cli.doctor.finding import Finding, Status, findings
 from nodetender_cli.groups import Group, list_groups
 from nodetender_cli.session import CliSession
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> bool:
     canaries: dict[str, Canary] = {}
     if deployed:
         # A cluster that already fails may never give a healthy canary.
-        hopeful = [name for name in names if _is_sound(by_cluster[name])]
+        hopeful = [name for name in names if is_sound(by_cluster[name])]
         canaries = _wait_for(hopeful, deployed) if arguments.wait else _canaries(deployed)
         general += findings(None, "heartbeat", stack.canary(deployed, canaries))
         general += findings(None, "version", stack.version(canaries))
@@ -44,17 +44,20 @@ def run(arguments: Namespace) -> bool:
         general += findings(None, "dead letters", stack.dead_letters(deployed))
         general += findings(None, "alarms", alarms.alarms(deployed))
     endpoints = session.in_each(
-        lambda one: findings(one.name, "endpoint", access.endpoint(session, one.config, canaries))
+        lambda one: [
+            *findings(one.name, "endpoint", access.endpoint(session, one.config, canaries)),
+            *findings(one.name, "security group", network.security_group(session, one.config, canaries)),
+        ]
     )
 
     found = [*general, *(finding for name in names for finding in (*endpoints[name], *by_cluster[name]))]
     if arguments.json:
         terminal.as_json(found)
     else:
-        _show(found)
+        show(found)
         if (arguments.profile or arguments.region) and any(one.fix for one in found):
             terminal.note("Give each `aws` and `nodetender` command above the same --profile and --region.")
-    return _is_sound(found)
+    return is_sound(found)
 
 
 def _examine(
@@ -96,11 +99,11 @@ def _wait_for(healthy: Collection[str], deployed: Deployed) -> dict[str, Canary]
             time.sleep(POLL_SECONDS)
 
 
-def _is_sound(found: list[Finding]) -> bool:
+def is_sound(found: list[Finding]) -> bool:
     return all(finding.status is not Status.FAIL for finding in found)
 
 
-def _show(found: list[Finding]) -> None:
+def show(found: list[Finding]) -> None:
     rows = (
         (terminal.text(one.status, _STYLES[one.status]), one.cluster or "", one.check, one.detail)
         for one in found

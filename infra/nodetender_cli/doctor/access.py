@@ -17,12 +17,12 @@ _NETWORK_FIX = (
 )
 
 
-def authentication(session: CliSession, cluster: Cluster) -> Check:
+def authentication(session: CliSession, cluster: Cluster, *, required: bool = False) -> Check:
     if not session.sees_in_eks(cluster):
         return
     region = cluster.region or session.aws.region
-    if not (found := _describe(session, cluster)):
-        yield (fail if session.knows_settings or not session.deployed else warn)(
+    if not (found := describe(session, cluster)):
+        yield (fail if required or session.knows_settings or not session.deployed else warn)(
             f"EKS has no cluster {cluster.name} in {region}",
             "Check the name and the Region. For a cluster elsewhere, pass its settings with --config.",
         )
@@ -38,7 +38,7 @@ def authentication(session: CliSession, cluster: Cluster) -> Check:
 
 def access_entries(session: CliSession, cluster: Cluster) -> Check:
     aws, deployed = session.aws, session.deployed
-    found = _describe(session, cluster)
+    found = describe(session, cluster)
     if not found or _mode(found) == "CONFIG_MAP" or not (deployed or cluster.role_arn):
         return
     wanted = entries.entries(cluster, aws.region, deployed)
@@ -70,7 +70,7 @@ def endpoint(session: CliSession, cluster: Cluster, canaries: Mapping[str, Canar
     elif canary:
         route = obstacle or "route" in str(canary.error)
         fixes = (
-            [_NETWORK_FIX]
+            [_network_fix(session)]
             if route
             else by_hand or ["Mend what else fails here. This clears within a minute."]
         )
@@ -88,8 +88,14 @@ def endpoint(session: CliSession, cluster: Cluster, canaries: Mapping[str, Canar
         yield ok("nothing is in the way; the first canary will tell")
 
 
+def _network_fix(session: CliSession) -> str:
+    if groups := session.deployed and session.deployed.security_groups:
+        return f"See that the functions' subnets reach the API server, and that it lets {groups[0]} in."
+    return _NETWORK_FIX
+
+
 def _obstacle(session: CliSession, cluster: Cluster) -> str | None:
-    found = _describe(session, cluster)
+    found = describe(session, cluster)
     if not found or session.settings.network:
         return None
     network = found["resourcesVpcConfig"]
@@ -100,7 +106,7 @@ def _obstacle(session: CliSession, cluster: Cluster) -> str | None:
     return None if "0.0.0.0/0" in admitted else f"the endpoint admits only {', '.join(admitted)}"
 
 
-def _describe(session: CliSession, cluster: Cluster) -> Any:
+def describe(session: CliSession, cluster: Cluster) -> Any:
     if not session.sees_in_eks(cluster):
         return None
     try:

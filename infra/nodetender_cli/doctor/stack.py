@@ -16,7 +16,7 @@ SILENCE = timedelta(minutes=3)  # a canary is due every minute
 _BOOTSTRAP_VERSION = "/cdk-bootstrap/hnb659fds/version"  # under CDK's default qualifier
 
 
-def bootstrap(session: CliSession) -> Check:
+def bootstrap(session: CliSession, *, required: bool = False) -> Check:
     where = f"aws://{session.account}/{session.aws.region}"
     try:
         with calling("read CDK's bootstrap version"):
@@ -27,7 +27,11 @@ def bootstrap(session: CliSession) -> Check:
         if session.deployed:
             yield ok("not CDK's default one, but the stack is deployed")
         else:
-            yield fail(f"{where} is not bootstrapped for CDK", f"npx aws-cdk bootstrap {where}")
+            yield (fail if required else warn)(
+                f"{where} is not bootstrapped for CDK",
+                f"npx aws-cdk bootstrap {where}",
+                "Or deploy without CDK: nodetender export DIR",
+            )
     else:
         yield ok(f"version {version} in {where}")
 
