@@ -94,7 +94,12 @@ def parser() -> ArgumentParser:
         "Rights that the settings no longer call for are taken away.",
         "--cluster prod",
     )
-    grant.add_argument("--print", action="store_true", help="only print the RBAC; needs no credentials")
+    grant.add_argument("--print", action="store_true", help="only print the manifests; needs no credentials")
+    grant.add_argument(
+        "--without-policy",
+        action="store_true",
+        help="leave out the admission policy and the rights that need it, as for Kubernetes before 1.30",
+    )
     _add_clusters(grant)
 
     doctor = command(

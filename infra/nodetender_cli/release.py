@@ -21,6 +21,7 @@ from nodetender.sweep.inventory import take_inventory
 from nodetender_cli import entries, rights, terminal
 from nodetender_cli.groups import Group, groups_of, list_groups
 from nodetender_cli.handlers import other_handlers
+from nodetender_cli.released_pods import give_all_back, released_pods
 from nodetender_cli.retry import retry_on_conflict
 from nodetender_cli.session import CliSession
 
@@ -43,9 +44,12 @@ def run(arguments: Namespace) -> bool:
 
     with terminal.progress(f"Releasing {cluster.name}"):
         # The rights go first: from then on, a function that is still running cannot mark a Node again.
-        removed = [*_revoke(session, cluster), *_unmark(cluster.api)]
-        if rights.remove(cluster.api, _LEASE):
-            removed.append(rights.title(_LEASE))
+        removed = list(_revoke(session, cluster))
+        # Before the uncordon, so that no replacement lands beside the pod that it replaces.
+        removed += [f"the release of {pod}: {result}" for pod, result in give_all_back(cluster.api)]
+        removed += _unmark(cluster.api)
+        # The policies go last, so that no right is ever without its bounds.
+        removed += _remove(cluster.api, [_LEASE, *reversed(rbac.admission_policies())])
         left = list(_left_in_cluster(cluster.api))
         try:
             left.extend(_left_in_aws(session, cluster))
@@ -68,7 +72,10 @@ def _confirm(cluster: LiveCluster) -> None:
         if node.mark:
             terminal.note(f"{node.name}: {node.mark.says}")
     undone = sum(bool(node.mark) for node in marked)
-    terminal.note(f"This removes nodetender's rights and Lease from {cluster.name}. Nodes to undo: {undone}.")
+    terminal.note(
+        f"This removes nodetender's rights, admission policies and Lease from {cluster.name}. "
+        f"Nodes to undo: {undone}. Pods to give back: {len(released_pods(cluster.api))}."
+    )
     print("Type the cluster's name to go on: ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip() != cluster.name:
         raise Failure("not confirmed, so nothing was changed. In a script, pass --yes.")
@@ -76,17 +83,23 @@ def _confirm(cluster: LiveCluster) -> None:
 
 def _revoke(session: CliSession, cluster: LiveCluster) -> Iterator[str]:
     manifests = rights.every_manifest(session.settings, cluster.config)
-    yield from (rights.title(one) for one in reversed(manifests) if rights.remove(cluster.api, one))
+    policies = rbac.admission_policies()
+    yield from _remove(cluster.api, [one for one in reversed(manifests) if one not in policies])
     # The authorizer reads from a cache, and may also have been told by somebody else's binding.
-    group = {"kind": "Group", "name": rbac.CONSUMER_GROUP}
     give_up = time.monotonic() + REVOKE_SECONDS
-    while rights.is_held(cluster.api, rights.Right(group, "patch", "", "nodes", "", "")):
-        if time.monotonic() > give_up:
-            raise Failure(
-                f"{cluster.name}: the group {rbac.CONSUMER_GROUP} can still patch Nodes, so marks could come "
-                "back. Remove the binding that allows it, also from GitOps, and run this again."
-            )
-        time.sleep(0.2)
+    for right in rights.to_patch("nodes", "pods", "pods/status"):
+        while rights.is_held(cluster.api, right):
+            if time.monotonic() > give_up:
+                raise Failure(
+                    f"{cluster.name}: the {right.subject['kind']} {right.subject['name']} can still {right}, "
+                    "so our writes could come back. Remove the binding that allows it, also from GitOps, and "
+                    "run this again."
+                )
+            time.sleep(0.2)
+
+
+def _remove(api: Api, manifests: list[rbac.Manifest]) -> list[str]:
+    return [rights.title(one) for one in manifests if rights.remove(api, one)]
 
 
 def _unmark(api: Api) -> Iterator[str]:

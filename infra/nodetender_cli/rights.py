@@ -1,4 +1,4 @@
-"""Applies, checks and removes the functions' RBAC in a cluster."""
+"""Applies, checks and removes the functions' RBAC and admission policies in a cluster."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,9 +24,21 @@ class Right:
     resource: str
     namespace: str
     name: str
+    role: str = ""  # that gives it
 
     def __str__(self) -> str:
-        return f"{self.verb} {self.resource}"
+        return f"{self.verb} {self.resource}" + (f" in {self.namespace}" if self.namespace else "")
+
+
+def to_patch(*resources: str) -> list[Right]:
+    """For each subject that the consumer can be."""
+    subjects = [
+        {"kind": "Group", "name": rbac.CONSUMER_GROUP},
+        {"kind": "ServiceAccount", "name": rbac.SERVICE_ACCOUNT, "namespace": rbac.LEASE_NAMESPACE},
+    ]
+    return [
+        Right(subject, "patch", "", resource, "", "") for subject, resource in product(subjects, resources)
+    ]
 
 
 def every_manifest(settings: Settings, cluster: Cluster) -> list[Manifest]:
@@ -60,6 +72,12 @@ def exists(api: Api, manifest: Manifest) -> bool:
     return bool(_metadata(api, manifest))
 
 
+def spec_of(api: Api, manifest: Manifest) -> Any:
+    """As it is in the cluster. None if the object is not there."""
+    reply = api.request("GET", _path(manifest))
+    return None if reply.status == 404 else read(api, reply, f"read {title(manifest)}")["spec"]
+
+
 def remove(api: Api, manifest: Manifest) -> bool:
     """Whether it was there. Somebody else's object of the same name stays."""
     found = _metadata(api, manifest)
@@ -80,7 +98,7 @@ def granted_by(manifests: Sequence[Manifest]) -> Iterator[Right]:
             for verb, group, resource, name in product(
                 rule["verbs"], rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""])
             ):
-                yield Right(subject, verb, group, resource, namespace, name)
+                yield Right(subject, verb, group, resource, namespace, name, role["metadata"]["name"])
 
 
 def is_held(api: Api, right: Right) -> bool:
@@ -113,4 +131,5 @@ def _path(manifest: Manifest) -> str:
     version, metadata = manifest["apiVersion"], manifest["metadata"]
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     namespace = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
-    return f"{root}{namespace}/{manifest['kind'].lower()}s/{metadata['name']}"
+    plural = f"{manifest['kind'].lower()}s".replace("policys", "policies")
+    return f"{root}{namespace}/{plural}/{metadata['name']}"

@@ -4,20 +4,24 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from nodetender.kube import rbac
+from nodetender.kube.admission import POD_POLICY, PROBE_POD
 from nodetender.settings import Settings
 from nodetender_cdk import programs
-from nodetender_local import template
+from nodetender_local import builders, template
 from nodetender_local.errors import StartError
 from nodetender_local.events import Event
 from nodetender_local.identities import OPERATOR, REGION
+from nodetender_local.kube.client import ApiError, Client
 from nodetender_local.kube.control_plane import ControlPlane
 from nodetender_local.lambdas import runtime
 from nodetender_local.lambdas.container import FunctionError
 from nodetender_local.lambdas.loops import Loops
+from nodetender_local.waiting import wait_for
 
 if TYPE_CHECKING:
     from nodetender_local.installation import Installation
@@ -69,11 +73,13 @@ class LocalStack:
         return self.aws.client(service)
 
     def grant(self, settings: Settings | None = None) -> None:
-        """Applies the RBAC for these settings, by default the stack's own."""
+        """Applies the RBAC and the admission policies for these settings, by default the stack's own."""
         settings = settings or self.settings
         for listed in settings.clusters:
             for manifest in rbac.manifests(settings, listed):
                 self.clusters[listed.name].apply(manifest)
+        for listed in settings.clusters:
+            wait_for(partial(_enforces_the_policy, self.clusters[listed.name]), "the admission policy")
 
     def _start(self, ending: ExitStack) -> None:
         _hide_the_users_aws_configuration()
@@ -158,6 +164,16 @@ class LocalStack:
             changes = {"endpoint": local.endpoint, "ca": local.ca} if listed.endpoint else {}
             clusters.append(listed.model_copy(update=changes))
         return settings.model_copy(update={"clusters": tuple(clusters)})
+
+
+def _enforces_the_policy(cluster: Client) -> bool:
+    consumer = cluster.impersonating(rbac.SERVICE_ACCOUNT_USER, "system:masters")
+    eviction = builders.manifest("policy/v1", "Eviction", PROBE_POD)
+    try:
+        consumer.request("POST", f"/api/v1/namespaces/default/pods/{PROBE_POD}/eviction", eviction)
+    except ApiError as error:
+        return POD_POLICY in str(error)
+    return False
 
 
 def _hide_the_users_aws_configuration() -> None:

@@ -20,14 +20,16 @@ TOKEN = "/api/v1/namespaces/kube-system/secrets/nodetender-token"
 
 
 def verbs(cluster, resource):
-    rules = cluster.get(f"{RBAC}/clusterroles/nodetender")["rules"]
+    roles = (cluster.get(f"{RBAC}/clusterroles/{name}") for name in ("nodetender", rbac.POD_ROLE))
+    rules = [rule for role in roles for rule in role["rules"] or ()]
     return {verb for rule in rules if resource in rule["resources"] for verb in rule["verbs"]}
 
 
 def our_rbac(cluster):
     kinds = ("clusterroles", "clusterrolebindings", "roles", "rolebindings")
     found = (one for kind in kinds for one in cluster.items(f"{RBAC}/{kind}"))
-    return [one for one in found if name_of(one).startswith("nodetender")]
+    policies = filter(None, map(cluster.find, rbac.admission_policies()))
+    return [one for one in (*found, *policies) if name_of(one).startswith("nodetender")]
 
 
 def test_print_needs_no_credentials_and_can_be_applied(red, monkeypatch):
@@ -48,7 +50,8 @@ def test_print_does_not_mix_clusters_that_need_different_rights():
     settings = {"clusters": ["red", {"name": "blue", "policy": {"mode": "ignore"}}]}
 
     assert "--cluster" in nodetender("grant", "--print", settings=settings).error
-    assert "pods/eviction" not in nodetender("grant", "--print", "--cluster", "blue", settings=settings).out
+    printed = nodetender("grant", "--print", "--cluster", "blue", settings=settings).out
+    assert "pods/eviction" not in str([one.get("rules") for one in yaml.safe_load_all(printed)])
 
 
 def test_grant_works_before_there_is_a_stack_and_again_changes_nothing(stack, red, monkeypatch):
@@ -64,10 +67,10 @@ def test_grant_works_before_there_is_a_stack_and_again_changes_nothing(stack, re
 
 
 def test_rights_narrow_with_the_settings(red):
-    assert verbs(red, "pods") == {"list", "delete"}
+    assert verbs(red, "pods") == {"list", "patch", "delete"}
 
     nodetender("grant", settings={"clusters": ["red"], "policy": {"delete_at_deadline": False}})
-    assert verbs(red, "pods") == {"list"}
+    assert verbs(red, "pods") == {"list", "patch"}
 
     nodetender("grant", settings={"clusters": ["red"], "policy": {"mode": "ignore"}})
     assert (verbs(red, "pods"), verbs(red, "nodes")) == (set(), {"get", "list"})
@@ -186,5 +189,6 @@ def test_release_keeps_the_marks_while_another_binding_lets_the_functions_write(
     finally:
         red.delete(binding)
 
-    assert "can still patch Nodes" in done.error
+    assert "can still patch nodes" in done.error
     assert MARK in red.get(node)["metadata"]["annotations"]
+    assert all(map(red.find, rbac.admission_policies()))

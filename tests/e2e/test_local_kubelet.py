@@ -12,10 +12,11 @@ from nodetender_local.waiting import wait_for
 
 @pytest.fixture
 def namespace(red):
-    """With a Node for its pods."""
-    created = [red.create(builders.namespace(builders.unique("kubelet")))]
-    created.append(red.create(builders.node(builders.Instance())))
-    yield created[0]["metadata"]["name"]
+    """With a Node for its pods. They select it, so none that is left over lands in another test."""
+    name = builders.unique("kubelet")
+    node = builders.node(builders.Instance(), labels={"test": name})
+    created = [red.create(builders.namespace(name)), red.create(node)]
+    yield name
     for one in created:
         red.delete(one)
 
@@ -30,7 +31,11 @@ def test_a_slow_pod_is_an_endpoint_only_once_it_is_let_start(red, namespace):
         return [one for one in found if one["endpoints"]]
 
     red.create(builders.service("web", namespace))
-    red.create(builders.deployment("web", 1, namespace, annotations={SLOW_TO_START: "true"}))
+    red.create(
+        builders.deployment(
+            "web", 1, namespace, nodeSelector={"test": namespace}, annotations={SLOW_TO_START: "true"}
+        )
+    )
     [pod], [listed] = wait_for(lambda: running_pods(red, namespace)), wait_for(slices)
     assert ready_endpoints(listed) == []
 
@@ -41,7 +46,11 @@ def test_a_slow_pod_is_an_endpoint_only_once_it_is_let_start(red, namespace):
 
 def test_a_pod_takes_its_seconds_to_become_ready(red, namespace):
     began = time.time()
-    red.create(builders.deployment("web", 1, namespace, annotations={SLOW_TO_START: "1.5"}))
+    red.create(
+        builders.deployment(
+            "web", 1, namespace, nodeSelector={"test": namespace}, annotations={SLOW_TO_START: "1.5"}
+        )
+    )
 
     wait_for(lambda: any(has_condition(pod, "Ready") for pod in running_pods(red, namespace)))
 
@@ -49,7 +58,10 @@ def test_a_pod_takes_its_seconds_to_become_ready(red, namespace):
 
 
 def test_a_job_fails_with_a_deleted_pod_but_not_with_an_evicted_one(red, namespace):
-    jobs = {app: red.create(builders.job(app, namespace)) for app in ("deleted", "evicted")}
+    jobs = {
+        app: red.create(builders.job(app, namespace, nodeSelector={"test": namespace}))
+        for app in ("deleted", "evicted")
+    }
     wait_for(lambda: len(running_pods(red, namespace)) == 2)
     deleted, evicted = running_pods(red, namespace)
 

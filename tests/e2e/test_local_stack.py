@@ -82,7 +82,7 @@ def test_a_token_works_only_in_the_cluster_that_it_was_signed_for(stack, red):
 
 def test_a_function_has_only_the_verbs_of_its_group(stack, red):
     assert status_of(signed_in(stack, red, stack.consumer.role), "/api/v1/pods") == 200
-    assert status_of(signed_in(stack, red, stack.sweep.role), "/api/v1/pods") == 403
+    assert status_of(signed_in(stack, red, stack.sweep.role), "/apis/policy/v1/poddisruptionbudgets") == 403
     assert status_of(signed_in(stack, red, stack.consumer.role), "/api/v1/secrets") == 403
     assert status_of(signed_in(stack, red, OPERATOR), "/api/v1/secrets") == 200
 

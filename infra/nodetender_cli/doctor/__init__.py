@@ -11,7 +11,7 @@ from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
 from nodetender_cli import terminal
 from nodetender_cli.deployed import Canary, Deployed
-from nodetender_cli.doctor import access, alarms, coverage, hooks, inside, network, stack
+from nodetender_cli.doctor import access, alarms, coverage, hooks, inside, network, rights, stack
 from nodetender_cli.doctor.finding import Finding, Status, findings
 from nodetender_cli.groups import Group, list_groups
 from nodetender_cli.session import CliSession
@@ -75,7 +75,9 @@ def _examine(
         return [*found, Finding(name, "your access", Status.FAIL, terminal.cause(failure), (fix,))]
     return [
         *found,
-        *findings(name, "rbac", inside.rbac_rights(session, cluster)),
+        *findings(name, "rbac", rights.rbac_rights(session, cluster)),
+        *findings(name, "admission", rights.admission_policy(cluster)),
+        *findings(name, "cordon", rights.cordon(cluster)),
         *findings(name, "mode", inside.mode(session, cluster, nodes)),
         *findings(name, "coverage", coverage.coverage(session, cluster, nodes)),
         *findings(name, "nodes", inside.marks(nodes)),

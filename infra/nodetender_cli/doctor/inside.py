@@ -1,36 +1,16 @@
 """Checks of what is in a cluster, made with the operator's own access."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from nodetender.core.model.mark import ANNOTATION
 from nodetender.core.model.objects import Node
 from nodetender.core.model.policy import Mode
-from nodetender.kube import rbac
 from nodetender.locate.fleet import LiveCluster
-from nodetender_cli import handlers, rights
-from nodetender_cli.doctor.finding import Check, fail, ok, warn
+from nodetender_cli import handlers
+from nodetender_cli.doctor.finding import Check, ok, warn
 from nodetender_cli.pause import in_words
 from nodetender_cli.session import CliSession
-
-
-def rbac_rights(session: CliSession, cluster: LiveCluster) -> Check:
-    needed = list(rights.granted_by(rbac.manifests(session.settings, cluster.config)))
-    missing = defaultdict(list)
-    for right in needed:
-        if not rights.is_held(cluster.api, right):
-            missing[f"{right.subject['kind']} {right.subject['name']}"].append(str(right))
-    if not missing:
-        yield ok(f"all {len(needed)} rights are held")
-        return
-    printing = f"nodetender grant --print --cluster {cluster.name}{session.same_settings}"
-    fixes = [f"Run `nodetender grant`, or apply what `{printing}` prints."]
-    if not session.knows_settings:
-        fixes.append("If the stack has a settings file, pass it with --config: it may need fewer rights.")
-    if sum(map(len, missing.values())) == len(needed):
-        yield fail("nothing is granted", *fixes)
-    else:
-        yield fail("; ".join(f"{who} may not {', '.join(what)}" for who, what in missing.items()), *fixes)
 
 
 def mode(session: CliSession, cluster: LiveCluster, nodes: Sequence[Node]) -> Check:

@@ -1,9 +1,10 @@
 """A raw JSON client for one API server, independent of the product's own."""
 
+import copy
 import json
 import ssl
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import urllib3
 
@@ -24,6 +25,11 @@ class Client:
             endpoint, ssl_context=ssl.create_default_context(cadata=ca), maxsize=32, retries=False, timeout=60
         )
         self._headers = {"Authorization": f"Bearer {token}"}
+
+    def impersonating(self, user: str, group: str) -> Self:
+        other = copy.copy(self)
+        other._headers = self._headers | {"Impersonate-User": user, "Impersonate-Group": group}
+        return other
 
     def create(self, manifest: Object) -> Object:
         """Creates the object, status included."""

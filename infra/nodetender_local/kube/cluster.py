@@ -21,7 +21,8 @@ from nodetender_local.workspace import Process, Workspace
 # Not nodelifecycle: with no kubelet heartbeats it would mark every Node unreachable.
 _CONTROLLERS = (
     "daemonset,deployment,disruption,endpointslice,garbagecollector,job,namespace,podgc,replicaset,"
-    "statefulset,serviceaccount,serviceaccount-token,taint-eviction-controller"
+    "statefulset,serviceaccount,serviceaccount-token,taint-eviction-controller,"
+    "validatingadmissionpolicy-status-controller"
 )
 
 
@@ -38,6 +39,7 @@ class Cluster(Client):
         self.name = name
         self.cluster_id = cluster_id  # what tokens must be signed for
         self.access: dict[str, list[str]] = {}  # a principal's ARN -> its groups
+        self.flags: list[str] = []  # more for the API server's next start
         self.token_lifetime = authenticator.LIFETIME
         self.refusals: Counter[str] = Counter()  # of tokens, by cause
         self.authority = Authority(name)
@@ -87,6 +89,7 @@ class Cluster(Client):
             "--authentication-token-webhook-cache-ttl=0",
             # Nothing here would lift a new Node's not-ready taint, and no pod runs to use an account.
             "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+            *self.flags,
         ]
         self.api_server = self._workspace.run_server(f"{self.name}-apiserver", command, self._is_ready)
 

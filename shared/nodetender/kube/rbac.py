@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from nodetender.core.model.policy import Mode
+from nodetender.core.model.policy import Mode, Policy
+from nodetender.kube import admission
 from nodetender.settings import AuthMethod, Cluster, Settings
 
 CONSUMER_GROUP = "nodetender"
@@ -12,15 +13,29 @@ TOKEN_SECRET = "nodetender-token"
 LEASE_NAMESPACE = "kube-system"
 LEASE_NAME = "nodetender"
 EVENT_NAMESPACE = "default"  # where Events about cluster-scoped objects belong
+KUBELET_LEASE_NAMESPACE = "kube-node-lease"
+SERVICE_ACCOUNT_USER = f"system:serviceaccount:{LEASE_NAMESPACE}:{SERVICE_ACCOUNT}"
 LABELS = {"app.kubernetes.io/managed-by": "nodetender"}
+
+POD_ROLE = "nodetender-pods"
+SWEEP_POD_ROLE = "nodetender-sweep-pods"
+KUBELET_ROLE = "nodetender-kubelets"
+# Nodes are drained without these roles too.
+LOST_WITHOUT = {
+    POD_ROLE: "no pod is replaced first, and a deleted pod gets no DisruptionTarget or Event",
+    SWEEP_POD_ROLE: "the sweep finds no released pod",
+    KUBELET_ROLE: "a Node that is still Ready gets the benefit of the doubt",
+}
 
 Manifest = dict[str, Any]
 
 _RBAC = "rbac.authorization.k8s.io"
+_ADMISSION = "admissionregistration.k8s.io/v1"
 _CAPA = "infrastructure.cluster.x-k8s.io"
 
 
-def manifests(settings: Settings, cluster: Cluster) -> list[Manifest]:
+def manifests(settings: Settings, cluster: Cluster, *, with_policy: bool = True) -> list[Manifest]:
+    """In the order in which to apply them. Without the admission policy, there is no right to patch pods."""
     # A dry run needs the rights too: its writes are authorized like real ones, so that a missing one shows.
     in_use = [policy for policy in settings.policies_in(cluster) if policy.mode is not Mode.IGNORE]
     reads = [
@@ -42,6 +57,8 @@ def manifests(settings: Settings, cluster: Cluster) -> list[Manifest]:
         work.append(_rule("", "pods", "delete"))
     pools = _rule(_CAPA, "awsmachinepools", "get", "list")
     events = [_rule("events.k8s.io", "events", "create")]
+    kubelets = [_rule("coordination.k8s.io", "leases", "get")]
+    pod_rules, sweep_pod_rules = _pod_rules(in_use, with_policy)
 
     consumer: list[Manifest] = [{"apiGroup": _RBAC, "kind": "Group", "name": CONSUMER_GROUP}]
     sweep: list[Manifest] = [{"apiGroup": _RBAC, "kind": "Group", "name": SWEEP_GROUP}]
@@ -50,13 +67,43 @@ def manifests(settings: Settings, cluster: Cluster) -> list[Manifest]:
         consumer.append({"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": LEASE_NAMESPACE})
         account = _service_account()
     return [
+        *(admission_policies() if with_policy else []),
         *account,
         *_grant(CONSUMER_GROUP, None, consumer, [*reads, pools, *(work if in_use else [])]),
         *_grant(CONSUMER_GROUP, LEASE_NAMESPACE, consumer, [_lease("get", "create", "update")]),
         *_grant(CONSUMER_GROUP, EVENT_NAMESPACE, consumer, events if in_use else []),
         *_grant(SWEEP_GROUP, None, sweep, reads),
         *_grant(SWEEP_GROUP, LEASE_NAMESPACE, sweep, [_lease("get")]),
+        *_grant(KUBELET_ROLE, KUBELET_LEASE_NAMESPACE, [*consumer, *sweep], kubelets),
+        *_grant(SWEEP_POD_ROLE, None, sweep, sweep_pod_rules),
+        *_grant(POD_ROLE, None, consumer, pod_rules),
     ]
+
+
+def admission_policies() -> list[Manifest]:
+    """Each with a binding of its own, so that the rules for Nodes can be lifted without those for pods."""
+    found = []
+    for name, spec in admission.policies(CONSUMER_GROUP, SERVICE_ACCOUNT_USER).items():
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+        found.append(_object(_ADMISSION, "ValidatingAdmissionPolicy", name, None) | {"spec": spec})
+        found.append(_object(_ADMISSION, "ValidatingAdmissionPolicyBinding", name, None) | {"spec": binding})
+    return found
+
+
+def _pod_rules(in_use: list[Policy], with_policy: bool) -> tuple[list[Manifest], list[Manifest]]:
+    """What the consumer and the sweep need to replace a pod first, and to stop one cleanly."""
+    replaces = with_policy and bool(in_use)
+    deletes = any(policy.delete_at_deadline for policy in in_use)
+    consumer = [
+        (replaces or deletes, _rule("policy", "poddisruptionbudgets", "list")),
+        (replaces or deletes, _rule("events.k8s.io", "events", "create")),
+        (replaces, _rule("apps", "replicasets", "get")),
+        (replaces, _rule("apps", "deployments", "get")),
+        (replaces, _rule("", "pods", "patch")),
+        (deletes and with_policy, _rule("", "pods/status", "patch")),
+    ]
+    sweep = [_rule("", "pods", "list")] if replaces else []
+    return [rule for is_needed, rule in consumer if is_needed], sweep
 
 
 def _rule(group: str, resource: str, *verbs: str) -> Manifest:
