@@ -126,6 +126,21 @@ class Alarms(Construct):
         )
 
     def watch_clusters(self, clusters: Clusters) -> None:
+        self._add(
+            "UncoveredNodes",
+            self._signals.one(metrics.UNCOVERED_NODES, "Maximum"),
+            "No event can be matched to some Nodes, so they die undrained: their provider ID names no "
+            "instance in this account and Region. Run `nodetender doctor` for which they are, and the fix.",
+            minutes=3,
+            clears_once="each is covered, gone, or left alone on purpose",
+        )
+        self._add(
+            "LongPause",
+            self._signals.one(metrics.LONG_PAUSES, "Maximum"),
+            "A cluster has been paused for a day, so its nodes are not drained. Run `nodetender doctor` to "
+            "see who paused it and why, then `nodetender resume`.",
+            clears_once="the cluster is resumed",
+        )
         for cluster in clusters.settings.clusters:
             name = clusters.real_name(cluster)
             self._add(

@@ -16,11 +16,13 @@ from nodetender.core.model.actions import Decision
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import AWSMachine
 from nodetender.core.model.observed import Instance, Observed
+from nodetender.core.model.pause import Pause
 from nodetender.core.model.requests import Request
 from nodetender.core.rules import left_alone
 from nodetender.core.steps import cluster_api
 from nodetender.errors import Failure
 from nodetender.locate.fleet import Fleet
+from nodetender.sweep.coverage import Coverage, Uncovered
 from nodetender.sweep.inventory import Inventory, take_inventory
 from nodetender.sweep.select import Finding, Suspect, findings, vouch_for_missing
 
@@ -37,7 +39,8 @@ class Comparison:
     instance_ids: set[str] = field(default_factory=set)
     failures: dict[str, Failure] = field(default_factory=dict)  # by cluster
     held_back: list[tuple[str, int]] = field(default_factory=list)  # why, and how many
-    paused: list[str] = field(default_factory=list)
+    paused: dict[str, Pause] = field(default_factory=dict)  # by cluster
+    uncovered: dict[str, Uncovered] = field(default_factory=dict)  # by cluster
     nameless: list[tuple[str, str]] = field(default_factory=list)  # cluster and Node
     damaged: list[tuple[str, str]] = field(default_factory=list)
 
@@ -72,20 +75,24 @@ class _Comparer:
         groups = threads.submit(self._read_groups)
         # In a new order each time, so that slow clusters do not always keep the same ones waiting.
         clusters = random.sample(list(self._fleet.clusters.values()), len(self._fleet.clusters))
-        listing = {one.name: listers.submit(take_inventory, one, self._now) for one in clusters}
+        coverage = {one.name: Coverage(self._fleet, one, self._now) for one in clusters}
+        listing = {
+            one.name: listers.submit(take_inventory, one, self._now, coverage[one.name].see)
+            for one in clusters
+        }
         inventories = sorted(self._by_cluster(listing, self._lists_by), key=lambda one: one.cluster.name)
         self._inventories = inventories
         self._scheduled = self._or_hold_back(scheduled, self._lists_by, "EC2") or {}
         self._members, self._hooks = self._or_hold_back(groups, self._lists_by, "Auto Scaling") or (None, {})
 
-        result.paused = [one.cluster.name for one in inventories if one.lease.paused]
+        result.paused = {one.cluster.name: pause for one in inventories if (pause := one.lease.pause)}
         ready = {id for inventory in inventories for id in inventory.ready}
         machines = {one.cluster.name: one.suspect_machines(ready) for one in inventories}
         ids = {
             str(machine.instance_id) for some in machines.values() for machine in some
         } | self._hooks.keys()
         for inventory in inventories:
-            ids |= self._suspect_ids(inventory)
+            ids |= {*self._suspect_ids(inventory), *coverage[inventory.cluster.name].sample()}
             result.instance_ids |= inventory.instance_ids
         try:
             self._answers = _within(threads.submit(self._ec2.look_up, ids), self._asks_by, "EC2")
@@ -93,6 +100,9 @@ class _Comparer:
             self._answers = dict.fromkeys(ids, failure)
         if failures := [answer for answer in self._answers.values() if isinstance(answer, Failure)]:
             result.held_back.append((str(failures[0]), len(failures)))
+        for inventory in inventories:
+            if uncovered := coverage[inventory.cluster.name].uncovered(self._answers):
+                result.uncovered[inventory.cluster.name] = uncovered
 
         homeless = {id for id in self._hooks if not any(inventory.has(id) for inventory in inventories)}
         comparing = {

@@ -1,6 +1,7 @@
 """What the sweep keeps of one cluster: every name, but whole objects only where something may be wrong."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -63,17 +64,21 @@ class Inventory:
         )
 
 
-def take_inventory(cluster: LiveCluster, now: datetime) -> Inventory:
+def take_inventory(
+    cluster: LiveCluster, now: datetime, see: Callable[[Node], None] = lambda node: None
+) -> Inventory:
+    """`see` is shown each Node, of which most are not kept."""
     inventory = Inventory(cluster, cluster.lease(fresh=True))
     with ThreadPoolExecutor(1) as beside:
         others = beside.submit(_list_claims_and_machines, inventory)
-        _list_nodes(inventory, now)
+        _list_nodes(inventory, now, see)
         others.result()
     return inventory
 
 
-def _list_nodes(inventory: Inventory, now: datetime) -> None:
+def _list_nodes(inventory: Inventory, now: datetime, see: Callable[[Node], None]) -> None:
     for node in inventory.cluster.api.all(Node, Node):
+        see(node)
         inventory.node_count += 1
         silent_since = node.not_ready_since
         if not (instance_id := node.instance_id):

@@ -1,5 +1,6 @@
 """The sweep: queues a look for whatever the events missed. It changes nothing in any cluster."""
 
+from collections import Counter
 from datetime import datetime, timedelta
 
 from nodetender import metrics
@@ -21,6 +22,7 @@ def sweep(
     try:
         found = survey(fleet, now, seconds_left - SENDING_SECONDS)
         _report(fleet, telemetry, found)
+        _report_unprotected(telemetry, found, now)
         looks = [FollowUp(one.request, now + SLOT_DELAY * one.after_the_others) for one in found.findings]
         unsent = Queues(fleet.aws, deployment).send(looks, now)
         telemetry.count(metrics.SWEEP_NOTICES, value=len(looks) - len(unsent))
@@ -50,3 +52,16 @@ def _report(fleet: Fleet, telemetry: Telemetry, found: Comparison) -> None:
     for cluster, node in found.nameless:
         log.warning("Node is not Ready and has no provider ID", extra={"cluster": cluster, "node": node})
     log.info("sweep", extra={"instances": len(found.instance_ids), "notices": len(found.findings)})
+
+
+def _report_unprotected(telemetry: Telemetry, found: Comparison, now: datetime) -> None:
+    """Nodes that would not be drained, although nothing fails."""
+    for cluster, gaps in found.uncovered.items():
+        telemetry.count(metrics.UNCOVERED_NODES, value=len(gaps))
+        line = {"cluster": cluster, "causes": Counter(gaps.values()), "examples": sorted(gaps)[:5]}
+        telemetry.log.warning("Nodes are not covered", extra=line)
+    for cluster, pause in found.paused.items():
+        if pause.is_long(now):
+            telemetry.count(metrics.LONG_PAUSES)
+            line = {"cluster": cluster, "by": pause.by, "reason": pause.reason}
+            telemetry.log.warning("cluster has been paused for a day", extra=line)
