@@ -9,19 +9,7 @@ from tests.integration.world import World, tidy
 ARN = "arn:aws:{}:eu-west-1:123456789012:{}".format
 
 
-# These go by the real clock, which `World` cannot wind, so the machine's speed would decide what happens.
-# A test that is about one of them sets it again.
-REAL_TIME_LIMITS = {
-    "nodetender.locate.index.REST_FACTOR": 0,
-    "nodetender.locate.instance_cache.BRIEFLY_SECONDS": 60,
-    "nodetender.consumer.run.FORWARD_SECONDS": 60,
-    "nodetender.consumer.run.SETTLING_SECONDS": 60,
-}
-
-
 def _world(stack, monkeypatch):
-    for name, value in REAL_TIME_LIMITS.items():
-        monkeypatch.setattr(name, value)
     monkeypatch.setenv("AWS_ENDPOINT_URL", stack.aws.endpoint)
     tidy(stack)
     with closing(World(stack)) as world:

@@ -37,10 +37,10 @@ class Saboteur:
         self._start_cold()
 
     def _start_cold(self):
-        fleet = Fleet(self._world.settings, self._aws)
+        fleet = Fleet(self._world.settings, self._aws, now=self._world.now)
         for cluster in fleet.clusters.values():
             cluster.api.request = partial(self._around_kubernetes, cluster.api.request)
-        self._world.consumer = Consumer(fleet, self._world.deployment, self._world.now)
+        self._world.consumer = Consumer(fleet, self._world.deployment)
         self._dead = False
 
     def _deliver(self, event):

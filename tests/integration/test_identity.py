@@ -46,9 +46,13 @@ def test_a_node_with_any_name_on_an_untagged_instance_is_drained(world):
 
 
 def test_a_node_that_joined_after_the_last_scan_is_found_when_the_next_is_due(world):
+    def as_in_a_large_cluster(cluster, method, path, send):
+        if (cluster, path) == ("red", "/api/v1/nodes"):
+            world.skip(6)
+        return send()
+
+    world.around_request = as_in_a_large_cluster
     world.change(world.instance(tagged=False), "stopped")
-    for cluster in world.consumer.fleet.clusters.values():
-        cluster.nodes._rests_until += 60  # as after the scan of a large cluster
     instance = world.instance(tagged=False, launched=world.now())
     node = world.cluster.create(builders.node(instance, "latecomer"))
 
@@ -258,6 +262,23 @@ def test_of_two_nodes_of_one_instance_the_live_one_is_drained(world):
     world.wait(5)
 
     assert world.state_of(live) == DRAINING
+    assert world.is_untouched(stale)
+
+
+def test_the_name_that_a_follow_up_gives_wins_over_a_remembered_one(world):
+    instance, stale = world.plain_node(name="old")
+    world.send(events.rebalance(instance.id))
+    remembers_the_old_name = world.consumer
+    world.not_ready(stale)
+    stale, live = world.cluster.get(stale), world.cluster.create(builders.node(instance, "new"))
+    pod = world.pod(live)
+    world.consumer = world.new_container()
+    world.warn(instance)
+
+    world.consumer = remembers_the_old_name
+    world.wait(5)
+
+    assert world.is_going(pod)
     assert world.is_untouched(stale)
 
 

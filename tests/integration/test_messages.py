@@ -17,7 +17,6 @@ from nodetender.errors import Failure, Refused
 from nodetender.kube import transport
 from nodetender.kube.api import Api
 from nodetender.kube.connection import trusting
-from nodetender.locate.instance_cache import BRIEFLY_SECONDS
 from nodetender_local import builders, events
 from nodetender_local.kube.certificates import Authority
 from nodetender_local.kube.client import ApiError
@@ -242,12 +241,12 @@ def test_a_cluster_that_hangs_is_named_and_then_skipped(world, silent_address):
 
 
 @pytest.mark.parametrize("trouble", ["throttled", "silent"])
-def test_a_warning_does_not_wait_for_ec2(world, trouble, monkeypatch):
-    monkeypatch.setattr("nodetender.locate.instance_cache.BRIEFLY_SECONDS", BRIEFLY_SECONDS)
+def test_a_warning_does_not_wait_for_ec2(world, trouble):
     instance, node = world.plain_node()
 
     def hang_until_cordoned(call):
         if call.action == "ec2:DescribeInstances" and trouble == "silent":
+            world.skip(1)
             wait_for(lambda: "cordoned" in world.state_of(node))
 
     world.aws.interceptors.append(hang_until_cordoned)

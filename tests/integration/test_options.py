@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from nodetender import metrics
-from nodetender.consumer.run import FORWARD_SECONDS
 from nodetender.core.shards import IDS_PER_RULE
 from nodetender.deployment import Deployment, state_change_pattern
 from nodetender.errors import Failure
@@ -96,12 +95,12 @@ def test_a_warning_is_forwarded_unchanged_to_karpenter_before_its_claim_is_delet
     assert world.is_going(claim)
 
 
-def test_a_forward_that_hangs_delays_neither_the_cordon_nor_the_delete(world, monkeypatch):
-    monkeypatch.setattr("nodetender.consumer.run.FORWARD_SECONDS", FORWARD_SECONDS)
+def test_a_forward_that_hangs_delays_neither_the_cordon_nor_the_delete(world):
     instance, claim, node = world.karpenter_node()
 
     def hang_until_deleted(call):
         if call.parameters.get("QueueUrl", "").endswith("/karpenter"):
+            world.skip(1)
             wait_for(lambda: world.is_going(claim))
 
     world.aws.interceptors.append(hang_until_deleted)

@@ -11,6 +11,7 @@ import boto3
 from botocore.session import Session
 
 from nodetender.aws.clients import Aws
+from nodetender.clock import utc_now
 from nodetender.consumer import run as consume
 from nodetender.consumer.run import Consumer
 from nodetender.deployment import Deployment
@@ -35,8 +36,8 @@ class World:
         self.cluster = next(iter(stack.clusters.values()))
         self.ahead, self._standing_at = timedelta(0), None
         # The queues' time passes only when a test lets it, so a slow machine delivers no follow-up early.
-        self.queue_time, self._real_clock = time.time(), time.time
-        self._set_queue_clocks(lambda: self.queue_time)
+        self.queue_time = time.time()
+        self._set_queue_clocks(lambda: self.queue_time, self.now)
         self.lines, self.metrics, self.failed, self.requests = [], [], [], []
         self.around_request = lambda cluster, method, path, send: send()
         self.deployment = Deployment.from_environment(stack.consumer.environment)
@@ -49,7 +50,7 @@ class World:
 
     def close(self):
         self.consumer.telemetry.log.removeHandler(self._collector)
-        self._set_queue_clocks(self._real_clock)
+        self._set_queue_clocks(time.time, utc_now)
 
     def now(self):
         return self._standing_at or datetime.now(UTC) + self.ahead
@@ -63,14 +64,14 @@ class World:
         self.consumer = self.new_container()
 
     def new_container(self):
-        return Consumer(self.fleet_of(self.stack.consumer), self.deployment, self.now)
+        return Consumer(self.fleet_of(self.stack.consumer), self.deployment)
 
     def fleet_of(self, function):
         role = function.role
         session = boto3.Session(
             role.access_key, role.secret_key, role.session_token, self.stack.region, _core()
         )
-        fleet = Fleet(self.settings, Aws(session, attempts=1))
+        fleet = Fleet(self.settings, Aws(session, attempts=1), now=self.now)
         for cluster in fleet.clusters.values():
             cluster.api.request = self._watched(cluster.name, cluster.api.request)
         return fleet
@@ -141,7 +142,8 @@ class World:
         """Delivers what is visible now."""
 
         def invoke(event):
-            self._standing_at = self.now()  # or else a slow invocation would use up its follow-ups' delays
+            # The clock stands, so that a slow machine uses up no delay and meets no time limit.
+            self._standing_at = self.now()
             try:
                 return self.invoke(event)
             finally:
@@ -175,9 +177,8 @@ class World:
     def skip(self, seconds):
         self.ahead += timedelta(seconds=seconds)
         self.queue_time += seconds + 0.001  # past any rounding
-        for cluster in self.consumer.fleet.clusters.values():
-            for index in (cluster.nodes, cluster.claims, cluster.machines, cluster.pools):
-                index._rests_until -= seconds
+        if standing_at := self._standing_at:  # time passes within a call
+            self._standing_at = standing_at + timedelta(seconds=seconds)
 
     def sweep(self, deployment=None):
         """Gives how many messages it sent."""
@@ -230,8 +231,9 @@ class World:
     def writes(self):
         return [(method, path) for _, method, path in self.requests if method != "GET"]
 
-    def _set_queue_clocks(self, clock):
-        self.stack.warnings.queue.clock = self.stack.changes.queue.clock = clock
+    def _set_queue_clocks(self, clock, now):
+        for queue in (self.stack.warnings.queue, self.stack.changes.queue):
+            queue.clock, queue.now = clock, now
 
     def _watched(self, cluster, request):
         def watched(method, path, *args, **options):

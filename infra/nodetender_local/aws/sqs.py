@@ -12,6 +12,8 @@ from moto.sqs import models
 from moto.sqs.exceptions import InvalidParameterValue, ReceiptHandleIsInvalid
 from moto.sqs.models import Message
 
+from nodetender.clock import utc_now
+
 
 class Queue(models.Queue):
     visibility_timeout: int
@@ -23,11 +25,13 @@ class Queue(models.Queue):
         self._due: list[tuple[float, int, Message]] = []  # a heap; an entry whose time has moved is dead
         self._order = itertools.count()
         self.clock: Callable[[], float] = time.time  # that delays and visibility timeouts go by
+        self.now = utc_now  # that dates the messages
 
     def send(self, body: str, delay_seconds: int = 0, attributes: dict[str, Any] | None = None) -> Message:
         message = Message(str(uuid.uuid4()), body)
         message.message_attributes = attributes or {}
         message.mark_sent(delay_seconds)
+        message.sent_timestamp = int(self.now().timestamp() * 1000)  # type: ignore[assignment]
         self.add_message(message)
         return message
 

@@ -1,7 +1,7 @@
 """One instance's way through a batch: find, observe, plan, apply, report."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from nodetender import metrics
@@ -20,7 +20,7 @@ from nodetender.core.plan import plan
 from nodetender.core.rules import left_alone
 from nodetender.errors import Failure
 from nodetender.locate.index import NotYet
-from nodetender.locate.locator import Located, Locator
+from nodetender.locate.locator import Located, Locator, ScanDue
 
 JOIN_POLL = timedelta(seconds=10)
 
@@ -77,7 +77,9 @@ class Reconciler:
         work, batch = self._work, self._batch
         if work.place and not (work.notices or work.carried() or work.swept):
             self._located = Located(batch.fleet.clusters[str(work.place.cluster)])  # it only brings Events
-        elif located := self._locator.locate():
+        elif isinstance(located := self._locator.locate(), ScanDue):
+            raise NotYet(located.at)
+        elif located:
             self._located, applier = located, Applier(batch, located.cluster, work.instance_id)
             try:
                 follow_up = retry_on_conflict(lambda again: self._look(applier, again))
@@ -144,9 +146,8 @@ class Reconciler:
             self._batch.follow_ups.put(FollowUp(request, then, urgent=True))
 
     def _after_the_scan(self, wait: NotYet, **unfinished: Any) -> None:
-        delay = wait.at - datetime.now(UTC)
         request = Request.about(self._work.instance_id, swept=self._work.swept, **unfinished)
-        self._send(FollowUp(request, self._batch.now() + delay, urgent=self._locator.urgent))
+        self._send(FollowUp(request, wait.at, urgent=self._locator.urgent))
 
     def _look_again(self, at: datetime, **content: Any) -> None:
         self._send(FollowUp(Request.about(self._work.instance_id, **content), at))

@@ -2,11 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -18,6 +17,7 @@ from nodetender import metrics
 from nodetender.aws.ec2 import Ec2
 from nodetender.aws.notifier import notify
 from nodetender.aws.queues import Queues
+from nodetender.clock import wait_until
 from nodetender.consumer import report
 from nodetender.consumer.batch import Batch
 from nodetender.consumer.reconcile import Reconciler
@@ -52,7 +52,7 @@ class Message:
         return cls(
             id=record["messageId"],
             body=record["body"],
-            sent=datetime.fromtimestamp(min(int(attributes["SentTimestamp"]) / 1000, time.time()), UTC),
+            sent=datetime.fromtimestamp(int(attributes["SentTimestamp"]) / 1000, UTC),
             source_arn=record["eventSourceARN"],
             receipt=record["receiptHandle"],
             receives=int(attributes["ApproximateReceiveCount"]),
@@ -60,10 +60,8 @@ class Message:
 
 
 class Consumer:
-    def __init__(
-        self, fleet: Fleet, deployment: Deployment, now: Callable[[], datetime] = lambda: datetime.now(UTC)
-    ) -> None:
-        self.fleet, self.telemetry, self.now = fleet, Telemetry(deployment.name), now
+    def __init__(self, fleet: Fleet, deployment: Deployment) -> None:
+        self.fleet, self.telemetry, self.now = fleet, Telemetry(deployment.name), fleet.now
         self._queues = Queues(fleet.aws, deployment)
         self._scope = Scope(fleet.aws.region, fleet.settings.hook_names)
         self._workers = ThreadPoolExecutor(32)
@@ -76,7 +74,7 @@ class Consumer:
             backing_off = [
                 self._callers.submit(self._back_off, messages[id], why) for id, why in failures.items()
             ]
-            wait(backing_off, timeout=SETTLING_SECONDS / 2)
+            wait_until(self.now() + timedelta(seconds=SETTLING_SECONDS / 2), backing_off, self.now)
             self.telemetry.count(metrics.FAILED, value=len(failures))
             self.telemetry.count(metrics.SETTLED, value=len(messages) - len(failures))
         finally:
@@ -108,13 +106,15 @@ class Consumer:
             else:
                 jobs[self._workers.submit(self._other, message, parsed)] = [message.id]
 
-        instances = InstanceCache(Ec2(self.fleet.aws), list(requests), self._callers)
+        instances = InstanceCache(
+            Ec2(self.fleet.aws), list(requests), self._callers, self.fleet.ended, self.now
+        )
         batch = Batch(
             self.fleet, self.telemetry, instances, partial(self._forward, bodies), self.now, stop_at
         )
         for of_instance in requests.values():
             since = max(request.since or messages[id].sent for id, request in of_instance.items())
-            reconciler = Reconciler(batch, Work(of_instance), min(since, datetime.now(UTC)))
+            reconciler = Reconciler(batch, Work(of_instance), min(since, self.now()))
             jobs[self._workers.submit(reconciler.run)] = list(of_instance)
 
         failures: Failures = {}
@@ -129,7 +129,7 @@ class Consumer:
             failures |= self._failures_of(job, ids, in_time=job not in running)
         if batch.notifications:
             telling = self._callers.submit(self._notify, batch)
-            wait([telling], timeout=SETTLING_SECONDS / 4)
+            wait_until(self.now() + timedelta(seconds=SETTLING_SECONDS / 4), [telling], self.now)
         return failures
 
     def _failures_of(self, job: Future[Any], ids: list[str], *, in_time: bool) -> Failures:
@@ -185,7 +185,7 @@ class Consumer:
 
         if event_id not in bodies:  # a warning that waited in a follow-up no longer has its event
             return False
-        wait([self._callers.submit(send)], timeout=FORWARD_SECONDS)
+        wait_until(self.now() + timedelta(seconds=FORWARD_SECONDS), [self._callers.submit(send)], self.now)
         return True
 
     def _notify(self, batch: Batch) -> None:

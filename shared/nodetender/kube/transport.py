@@ -4,6 +4,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,6 +12,7 @@ from kubernetes.client import ApiClient, ApiException, Configuration
 from urllib3 import exceptions
 
 from nodetender import __version__
+from nodetender.clock import Clock, utc_now
 from nodetender.errors import Failure, Refused
 from nodetender.kube.connection import Connection
 from nodetender.kube.reply import Reply
@@ -21,21 +23,20 @@ CONNECT_SECONDS = 2
 READ_SECONDS = 5
 WRITE_SECONDS = 14  # outlasts an admission webhook that hangs for the usual ten, on a slow server
 PATIENCE_SECONDS = 5  # that one call waits, in all, for a server that sheds load
-SKIP_SECONDS = 30  # a cluster that hangs is skipped for this long
+SKIP = timedelta(seconds=30)  # a cluster that hangs is skipped for this long
 CONNECTIONS = 64  # that are kept open. A call beyond them opens its own.
 
 JSON = "application/json"
 
 
 class Transport:
-    def __init__(self, name: str, connect: Callable[[], Connection]) -> None:
+    def __init__(self, name: str, connect: Callable[[], Connection], now: Clock = utc_now) -> None:
         self.name = name
-        self._connect = connect
+        self._connect, self._now = connect, now
         self._lock = threading.Lock()
         self._current: _Session | None = None
-        self._answered_at = 0.0
-        self._skip_until = 0.0
-        self._skip_cause = ""
+        self._answers = 0
+        self._skipped: tuple[datetime, str] | None = None  # until when, and why
 
     @property
     def vpc_id(self) -> str | None:
@@ -80,7 +81,7 @@ class Transport:
             waited_seconds += seconds
             if waited_seconds > PATIENCE_SECONDS:
                 cause = f"{self.name}: the API server asks us to wait: {reply.message}"
-                raise Failure(cause, retry_after_seconds=min(seconds, SKIP_SECONDS))
+                raise Failure(cause, retry_after_seconds=min(seconds, SKIP.seconds))
             time.sleep(seconds)
 
     def unexpected(self, doing: str, reply: Reply) -> Failure:
@@ -89,7 +90,7 @@ class Transport:
     def _attempt(
         self, method: str, target: str, headers: dict[str, str], body: Any, read_seconds: float
     ) -> Reply:
-        began = time.time()
+        began, answers_before = self._now(), self._answers
         session = self._connected()
         where = f"{self.name}: {session.connection.host}"
         try:
@@ -105,12 +106,12 @@ class Transport:
             failure = Failure(f"{where} did not answer in time. Check the function's route to it.")
             # A write may only be waiting for an admission webhook, and one call may only have been slow.
             hangs = method == "GET" or isinstance(error, exceptions.ConnectTimeoutError)
-            if hangs and self._answered_at < began:
-                self._skip(began + SKIP_SECONDS, str(failure))
+            if hangs and self._answers == answers_before:
+                self._skipped = began + SKIP, str(failure)
             raise failure from error
         except exceptions.HTTPError as error:
             raise _WorthReconnecting(Failure(f"{where} broke the connection")) from error
-        self._answered_at = time.time()
+        self._answers += 1
 
         if reply.is_unauthenticated:
             self._forget(session)
@@ -121,20 +122,18 @@ class Transport:
             raise Refused(f"{self.name}: {reply.message}. Run `nodetender grant`.")
         return reply
 
-    def _skip(self, until: float, cause: str) -> None:
-        self._skip_cause, self._skip_until = cause, until
-
     def _connected(self) -> "_Session":
         with self._lock:
-            began = time.time()
-            if began < self._skip_until:
-                raise Failure(self._skip_cause)
+            began = self._now()
+            if self._skipped and began < self._skipped[0]:
+                raise Failure(self._skipped[1])
             if not self._current:
                 try:
                     self._current = _Session(self._connect())
                 except Failure as failure:
-                    if time.time() - began > CONNECT_SECONDS:  # EKS, STS or Secrets Manager hangs
-                        self._skip(began + SKIP_SECONDS, str(failure))
+                    # EKS, STS or Secrets Manager hangs.
+                    if (self._now() - began).total_seconds() > CONNECT_SECONDS:
+                        self._skipped = began + SKIP, str(failure)
                     raise
             return self._current
 

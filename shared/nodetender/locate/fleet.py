@@ -1,15 +1,15 @@
 """The configured clusters, with what a warm container remembers of each."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
 from nodetender.aws.access import connect
 from nodetender.aws.clients import Aws
+from nodetender.clock import Clock, utc_now
 from nodetender.core.model.objects import (
     AWSMachine,
     AWSMachinePool,
@@ -25,16 +25,17 @@ from nodetender.errors import Failure
 from nodetender.kube.api import Api
 from nodetender.kube.connection import Connection
 from nodetender.locate.index import Index, NotYet
+from nodetender.locate.instance_cache import Ended
 from nodetender.settings import Cluster, Settings
 
 T = TypeVar("T")
 
-LEASE_SECONDS = 5  # so that pause and resume take effect within ten
+LEASE_MAX_AGE = timedelta(seconds=5)  # so that pause and resume take effect within ten
 
 
 class LiveCluster:
-    def __init__(self, config: Cluster, api: Api) -> None:
-        self.name, self.config, self.api = config.name, config, api
+    def __init__(self, config: Cluster, api: Api, now: Clock) -> None:
+        self.name, self.config, self.api, self._now = config.name, config, api, now
         self.nodes: Index[Node] = self._by_instance(Node)
         self.claims: Index[NodeClaim] = self._by_instance(NodeClaim)
         self.machines: Index[AWSMachine] = self._by_instance(AWSMachine)
@@ -43,18 +44,22 @@ class LiveCluster:
             AWSMachinePool,
             lambda pool: pool.name,
             lambda: ((pool.name, pool) for pool in api.all(AWSMachinePool, Named)),
+            now,
         )
         self.naming_scheme = "dns"  # the one that last led to a Node
-        self._lease = (Lease(), 0.0)
+        self._lease: tuple[Lease, datetime] | None = None  # and when it was read
+        self._lease_reads = self._last_good_read = 0  # numbered as they begin
         self._lease_lock = threading.Lock()
 
     def lease(self, *, fresh: bool = False) -> Lease:
-        good_from = time.time() - (0 if fresh else LEASE_SECONDS)
+        reads_before = self._lease_reads
         with self._lease_lock:
-            if self._lease[1] < good_from:
-                began = time.time()
-                self._lease = self.api.lease(), began
-            return self._lease[0].as_of(datetime.now(UTC))
+            # Callers that come together share a read, if it began after they asked.
+            began, is_new = self._now(), self._last_good_read > reads_before
+            if not self._lease or (fresh and not is_new) or began - self._lease[1] > LEASE_MAX_AGE:
+                self._lease_reads += 1
+                self._lease, self._last_good_read = (self.api.lease(), began), self._lease_reads
+            return self._lease[0].as_of(self._now())
 
     def _by_instance(self, kind: Any) -> Index[Any]:
         return Index(
@@ -62,16 +67,23 @@ class LiveCluster:
             kind,
             lambda found: found.instance_id,
             lambda: ((found.instance_id, found) for found in self.api.hosted(kind)),
+            self._now,
         )
 
 
 class Fleet:
     def __init__(
-        self, settings: Settings, aws: Aws, connector: Callable[[Aws, Cluster], Connection] = connect
+        self,
+        settings: Settings,
+        aws: Aws,
+        connector: Callable[[Aws, Cluster], Connection] = connect,
+        *,
+        now: Clock = utc_now,
     ) -> None:
-        self.settings, self.aws = settings, aws
+        self.settings, self.aws, self.now = settings, aws, now
+        self.ended = Ended()
         self.clusters = {
-            config.name: LiveCluster(config, Api(config.name, partial(connector, aws, config)))
+            config.name: LiveCluster(config, Api(config.name, partial(connector, aws, config), now), now)
             for config in settings.clusters
         }
         self._threads = ThreadPoolExecutor(32)

@@ -1,11 +1,11 @@
 """Which names an instance's objects had at the last scan. A name is a hint: each is read and checked."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Generic, TypeVar
 
+from nodetender.clock import Clock
 from nodetender.core.model.objects import Named, Object
 from nodetender.kube.api import Api
 
@@ -14,7 +14,7 @@ Name = tuple[str, str]  # with its namespace
 
 # Resting ten times as long as a scan took keeps an event's share of scanning flat as a cluster grows.
 REST_FACTOR = 10
-LONGEST_REST_SECONDS = 120
+LONGEST_REST = timedelta(minutes=2)
 
 
 class NotYet(Exception):
@@ -31,18 +31,23 @@ class Index(Generic[T]):
         kind: type[T],
         key_of: Callable[[T], str | None],
         scan: Callable[[], Iterable[tuple[str | None, Named]]],
+        now: Clock,
     ) -> None:
-        self._api, self._kind, self._key_of, self._scan = api, kind, key_of, scan
+        self._api, self._kind, self._key_of, self._scan, self._now = api, kind, key_of, scan, now
         self._names: dict[str, tuple[Name, ...]] = {}
-        self._scanned_at = self._rests_until = 0.0
+        self._scanned_at = self._rests_until = datetime.min.replace(tzinfo=UTC)
         self._lock = threading.Lock()
 
     def knows(self, key: str) -> bool:
         return key in self._names
 
+    def remember(self, key: str, name: str) -> None:
+        """A name that another container found. It is read beside those that this one knows."""
+        self._names[key] = tuple(dict.fromkeys([(name, ""), *self._names.get(key, ())]))
+
     def covers(self, since: datetime) -> bool:
         """Whether the last scan saw every object that existed at `since` and still does."""
-        return self._scanned_at >= since.timestamp()
+        return self._scanned_at >= since
 
     def get(self, key: str, guesses: Iterable[str] = (), *, besides: Iterable[T] = ()) -> list[T]:
         """The objects under the remembered names or, failing that, under the first right guess."""
@@ -71,15 +76,16 @@ class Index(Generic[T]):
         with self._lock:
             if self.covers(since):
                 return
-            began = time.time()
+            began = self._now()
             if began < self._rests_until and not force:
-                raise NotYet(datetime.fromtimestamp(self._rests_until, UTC))
+                raise NotYet(self._rests_until)
             names: dict[str, tuple[Name, ...]] = {}
             for key, listed in self._scan():
                 if key:
                     names[key] = (*names.get(key, ()), (listed.name, listed.namespace))
             self._names, self._scanned_at = names, began
-            self._rests_until = time.time() + min((time.time() - began) * REST_FACTOR, LONGEST_REST_SECONDS)
+            ended = self._now()
+            self._rests_until = ended + min((ended - began) * REST_FACTOR, LONGEST_REST)
 
     def _proven(self, key: str, name: Name) -> T | None:
         found = self._api.get(self._kind, *name)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from nodetender.core.model.notices import STATES
 from nodetender.core.model.objects import Node, NodeClaim, current_node
@@ -31,6 +31,13 @@ class Located:
     claims: tuple[NodeClaim, ...] = ()
 
 
+@dataclass(frozen=True)
+class ScanDue:
+    """Only a scan can find the instance's objects, and the next is not due before this."""
+
+    at: datetime
+
+
 @dataclass
 class Locator:
     fleet: Fleet
@@ -42,8 +49,22 @@ class Locator:
     unanswered: dict[str, Failure] = field(default_factory=dict)
     _waits: list[NotYet] = field(default_factory=list)
 
-    def locate(self) -> Located | None:
+    def locate(self) -> Located | ScanDue | None:
         """None if the instance is none of ours, as far as the clusters that answered know."""
+        try:
+            return self._locate()
+        except NotYet as wait:
+            return ScanDue(wait.at)
+
+    @property
+    def expected_cluster(self) -> LiveCluster | None:
+        """Where the hints point, for when that cluster cannot be asked."""
+        if place := self.work.place:
+            return self.fleet.clusters[str(place.cluster)]
+        known = filter(self._is_remembered_in, self.fleet.clusters.values())
+        return next(iter([*known, *self._tagged()]), None)
+
+    def _locate(self) -> Located | None:
         clusters = list(self.fleet.clusters.values())
         if place := self.work.place:
             return self._at(self.fleet.clusters[str(place.cluster)], place.node, place.claims)
@@ -86,7 +107,7 @@ class Locator:
     def settled_by(self, created: datetime | None = None, within: timedelta = SETTLING) -> datetime:
         """How recent a scan must be to have seen objects that appear `within` this long of the launch."""
         born = self.instance.launched if self.instance else created
-        return min(self.since, max(born + within, datetime.now(UTC) - OLDEST_SCAN)) if born else self.since
+        return min(self.since, max(born + within, self.fleet.now() - OLDEST_SCAN)) if born else self.since
 
     def _tagged(self) -> list[LiveCluster]:
         names = self.instance.cluster_names if self.instance else ()
@@ -142,8 +163,10 @@ class Locator:
         return None
 
     def _at(self, cluster: LiveCluster, node: str | None, claims: Sequence[str]) -> Located:
-        """Where an earlier look found them. A Node that has left its name is gone, so it is not sought."""
-        return self._read(cluster, [node] if node else [], claims, scan=not node, had_node=bool(node))
+        """Where they were last found. A Node that has left its name is gone, so it is not sought."""
+        if node:
+            cluster.nodes.remember(self.work.instance_id, node)
+        return self._read(cluster, [], claims, scan=not node, had_node=bool(node))
 
     def _read(
         self,
