@@ -7,33 +7,11 @@ from aws_cdk import aws_events as events
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
+from nodetender.core.events import patterns
 from nodetender.deployment import TRACKING_RULES, only_from, state_change_pattern
 from nodetender_cdk.queues import Queues
 
-WARNINGS: dict[str, dict[str, Any]] = {
-    "Interruptions": {
-        "source": ["aws.ec2"],
-        "detail-type": [
-            "EC2 Spot Instance Interruption Warning",
-            "EC2 Capacity Reservation Instance Interruption Warning",
-        ],
-    },
-    "Hooks": {"source": ["aws.autoscaling"], "detail-type": ["EC2 Instance-terminate Lifecycle Action"]},
-}
-CHANGES: dict[str, dict[str, Any]] = {
-    "Rebalance": {"source": ["aws.ec2"], "detail-type": ["EC2 Instance Rebalance Recommendation"]},
-    # A pattern never matches an event that lacks one of its keys, so this names none of the newer ones.
-    "Maintenance": {
-        "source": ["aws.health"],
-        "detail-type": ["AWS Health Event"],
-        "detail": {"service": ["EC2"], "eventTypeCategory": ["scheduledChange"]},
-    },
-    "WarmPoolReturns": {
-        "source": ["aws.autoscaling"],
-        "detail-type": ["EC2 Instance Launch Successful"],
-        "detail": {"Origin": ["WarmPool"]},
-    },
-}
+WARNINGS, CHANGES = patterns(urgent=True), patterns(urgent=False)
 
 
 class Rules(Construct):

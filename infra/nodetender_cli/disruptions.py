@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from nodetender.core.model.notices import STATES
+from nodetender.core.model.kinds import STATES
 from nodetender_cli.log import Line, time_of
 
 UNDER_WAY, NO_OUTCOME = "under-way", "no-outcome"

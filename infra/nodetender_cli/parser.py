@@ -15,12 +15,10 @@ from textwrap import fill
 from typing import Any
 
 from nodetender import __version__
+from nodetender.core.model.kinds import REASONS, UP
 from nodetender_cli.times import parse_span
 
-EVENTS = (
-    *("spot", "hibernate", "reservation", "hook", "rebalance", "retirement", "reboot"),
-    *("stopping", "stopped", "shutting-down", "terminated", "pending", "running"),
-)
+EVENTS = (*REASONS, *UP)
 
 
 def parser() -> ArgumentParser:

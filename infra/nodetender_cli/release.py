@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
 
+from nodetender.core.model.intent import Level
 from nodetender.core.model.mark import ANNOTATION
 from nodetender.core.model.objects import AWSMachine, AWSMachinePool, Node
-from nodetender.core.rules import Level
 from nodetender.core.steps.cluster_api import NUDGE_ANNOTATION, STATE_LABEL
 from nodetender.core.steps.node import change_to, node_patch
 from nodetender.errors import Failure, SettingsError

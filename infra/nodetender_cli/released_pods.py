@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from urllib.parse import quote
 
-from nodetender.core.model.objects import Pod
+from nodetender.core.model.pods import Pod
 from nodetender.core.steps.release import HASH_LABEL, RELEASED_LABEL, give_back
 from nodetender.kube.api import Api
 from nodetender_cli.replies import METADATA_LIST, read

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from nodetender import __version__
-from nodetender.core.model.notices import Kind
+from nodetender.core.model.kinds import Kind
 from nodetender.settings import Settings
 from nodetender_cdk import outputs
 from nodetender_cli.parser import EVENTS

@@ -124,7 +124,7 @@ def test_it_follows_a_terminated_instance_to_its_nodes_deletion_and_its_machines
     steps = plan(name_of(node), "--event", "terminated")["steps"]
 
     assert [step["news"] for step in steps] == [
-        "cordon, exclude from load balancers, fence; label AWSMachine default/md-1 as terminated",
+        "cordon, exclude from load balancers, fence; label as terminated AWSMachine default/md-1",
         "delete the Node",
     ]
 

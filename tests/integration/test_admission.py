@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from nodetender.core.model.objects import Pod
+from nodetender.core.model.pods import Pod
 from nodetender.core.steps.release import give_back
 from nodetender.kube import rbac
 from nodetender.settings import Settings

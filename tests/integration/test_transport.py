@@ -16,7 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from nodetender.aws import access
-from nodetender.core.model.objects import Node, Pod
+from nodetender.core.model.objects import Node
+from nodetender.core.model.pods import Pod
 from nodetender.errors import Failure
 from nodetender.kube.api import Api
 from nodetender.kube.connection import Connection, trusting

@@ -2,7 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-from nodetender.core.model.notices import Hook, Kind, Notice
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.notices import Hook, Notice
+from nodetender.core.model.objects import Node, NodeClaim
+from nodetender.core.model.pods import Pod
 
 NOON = datetime(2030, 1, 15, 12, tzinfo=UTC)
 SECOND, MINUTE, HOUR, DAY = (timedelta(seconds=count) for count in (1, 60, 3600, 86400))
@@ -43,22 +46,34 @@ def an_object(name, created=LONG_AGO, **metadata):
 
 def a_node(instance=INSTANCE, *, zone=f"{REGION}a", silent_since=None, spec=(), volumes=(), **metadata):
     ready = {"type": "Ready", "status": "Unknown" if silent_since else "True"}
-    return an_object(f"node-{instance}", **metadata) | {
-        "spec": {"providerID": f"aws:///{zone}/{instance}", **dict(spec)},
-        "status": {"conditions": [ready | {"lastTransitionTime": silent_since}], "volumesAttached": volumes},
-    }
+    return Node.model_validate(
+        an_object(f"node-{instance}", **metadata)
+        | {
+            "spec": {"providerID": f"aws:///{zone}/{instance}", **dict(spec)},
+            "status": {
+                "conditions": [ready | {"lastTransitionTime": silent_since}],
+                "volumesAttached": volumes,
+            },
+        }
+    )
 
 
 def a_claim(name="claim", *, group="karpenter.k8s.aws", **metadata):
-    return an_object(name, **metadata) | {
-        "spec": {"nodeClassRef": {"group": group}},
-        "status": {"providerID": f"aws:///{REGION}a/{INSTANCE}"},
-    }
+    return NodeClaim.model_validate(
+        an_object(name, **metadata)
+        | {
+            "spec": {"nodeClassRef": {"group": group}},
+            "status": {"providerID": f"aws:///{REGION}a/{INSTANCE}"},
+        }
+    )
 
 
 def a_pod(name, *, owner="ReplicaSet", grace=30, phase="Running", spec=(), **metadata):
     owners = [{"kind": owner, "name": "owner", "controller": True}] if owner else []
-    return an_object(name, namespace="shop", ownerReferences=owners, **metadata) | {
-        "spec": {"terminationGracePeriodSeconds": grace, **dict(spec)},
-        "status": {"phase": phase},
-    }
+    return Pod.model_validate(
+        an_object(name, namespace="shop", ownerReferences=owners, **metadata)
+        | {
+            "spec": {"terminationGracePeriodSeconds": grace, **dict(spec)},
+            "status": {"phase": phase},
+        }
+    )

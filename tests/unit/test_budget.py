@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodetender.core.model.actions import Patch, WriteSlot
+from nodetender.core.model.actions import PatchNode, WriteSlot
 from nodetender.core.model.objects import SLOT_PREFIX, Lease
 from nodetender.core.model.policy import Policy
 from tests.unit.builders import (
@@ -33,7 +33,7 @@ def test_a_slot_is_taken_before_acting():
 
     writes = world.tell(maintenance()).writes
 
-    assert [type(write) for write in writes] == [WriteSlot, Patch]
+    assert [type(write) for write in writes] == [WriteSlot, PatchNode]
     assert world.lease.slots == {INSTANCE}
 
 
@@ -101,7 +101,7 @@ def test_a_claim_that_is_still_going_keeps_its_slot_past_the_rebalance_hold():
     world.wait(5 * MINUTE, sweeping=True)
     assert world.lease.slots == {INSTANCE}
 
-    world.raw_node, world.raw_claims = None, []
+    world.node, world.claims = None, []
     world.sweep()
 
     assert world.lease.slots == set()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nodetender.core.model.notices import Kind
-from nodetender.core.model.objects import AWSMachine, AWSMachinePool, CapiCluster, Node
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.objects import AWSMachine, AWSMachinePool, CapiCluster
 from nodetender.core.model.observed import CAPA_CLUSTER_TAG, GROUP_TAG, Instance
 from nodetender.core.steps import cluster_api
 from nodetender.core.steps.cluster_api import CLUSTER_LABEL, NUDGE_ANNOTATION, STATE_LABEL
@@ -102,7 +102,7 @@ def test_a_listed_instance_or_a_launch_template_counts_for_more_than_a_name(spec
 
 
 def test_a_pool_gets_its_instances_and_versions_and_then_a_nudge():
-    node = Node.model_validate(a_node() | {"status": {"nodeInfo": {"kubeletVersion": "v1.33.1"}}})
+    node = a_node().model_copy(update={"kubelet_version": "v1.33.1"})
     pool = an(AWSMachinePool, status={"instances": [{"instanceID": an_id(9)}]})
 
     listing, nudge = cluster_api.update_pool(pool, {INSTANCE: node, an_id(1): None}, NOON)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodetender.core.model.actions import Delete, Evict, Finished
+from nodetender.core.model.actions import DeletePod, Evict, Finished
 from tests.unit.builders import (
     HOUR,
     MINUTE,
@@ -20,7 +20,7 @@ TOLERANT = {"tolerations": [{"operator": "Exists"}]}
 CRITICAL = {"priorityClassName": "system-cluster-critical"}
 
 
-def test_a_first_look_only_cordons_and_eviction_starts_a_second_later():
+def test_a_first_pass_only_cordons_and_eviction_starts_a_second_later():
     world = World(pods=[a_pod("web")])
 
     world.tell(warning())
@@ -53,7 +53,7 @@ def test_a_drain_ends_without_the_pods_that_belong_to_the_node(pod, stays):
     world.tell(warning())
     world.wait(10 * SECOND)
 
-    assert world.pods == ({"pod"} if stays else set())
+    assert world.pod_names == ({"pod"} if stays else set())
     assert world.reports == ["started", "drained"]
 
 
@@ -67,7 +67,7 @@ def test_pods_with_no_controller_stay_on_an_instance_that_will_live_on(notice, l
     world.tell(notice)
     world.wait(MINUTE)
 
-    assert world.pods == left
+    assert world.pod_names == left
 
 
 def test_a_warning_takes_the_pods_that_a_finished_rebalance_drain_left():
@@ -78,7 +78,7 @@ def test_a_warning_takes_the_pods_that_a_finished_rebalance_drain_left():
     world.tell(warning(at=world.now))
     world.wait(5 * SECOND)
 
-    assert world.pods == set()
+    assert world.pod_names == set()
 
 
 def test_system_critical_pods_go_last():
@@ -109,8 +109,8 @@ def test_a_blocked_pod_is_deleted_in_time_for_its_grace(grace, at, given):
     world.wait(2 * MINUTE)
 
     assert len(world.times_of(Evict)) > 10
-    assert world.times_of(Delete) == [at]
-    assert world.done(Delete)[0].grace_seconds == given
+    assert world.times_of(DeletePod) == [at]
+    assert world.done(DeletePod)[0].grace_seconds == given
 
 
 def test_each_blocked_pod_has_its_own_last_call():
@@ -119,7 +119,7 @@ def test_each_blocked_pod_has_its_own_last_call():
     world.tell(warning())
     world.wait(2 * MINUTE)
 
-    assert world.times_of(Delete) == [85, 110]
+    assert world.times_of(DeletePod) == [85, 110]
 
 
 def test_a_warning_that_arrives_late_tries_one_eviction_before_the_delete():
@@ -128,7 +128,7 @@ def test_a_warning_that_arrives_late_tries_one_eviction_before_the_delete():
     world.tell(warning(at=NOON - 100 * SECOND))
     world.wait(MINUTE)
 
-    assert (world.times_of(Evict), world.times_of(Delete)) == ([1], [2])
+    assert (world.times_of(Evict), world.times_of(DeletePod)) == ([1], [2])
 
 
 def test_the_outcome_counts_the_evicted_and_names_the_blocked():
@@ -137,23 +137,28 @@ def test_the_outcome_counts_the_evicted_and_names_the_blocked():
     world.tell(warning())
     world.wait(2 * MINUTE)
 
-    assert world.done(Finished) == [
-        Finished("drained", warning(), 2, {"shop/api": "budget guard"}, ("shop/api",), seconds_left=34)
-    ]
+    (outcome,) = world.done(Finished)
+    assert (outcome.result, outcome.reason, outcome.evicted, outcome.seconds_left) == (
+        "drained",
+        warning(),
+        2,
+        34,
+    )
+    assert (outcome.blocked, outcome.deleted) == ({"shop/api": "PodDisruptionBudget guard"}, ("shop/api",))
 
 
-def test_policy_can_keep_a_disruption_budget_to_the_end():
+def test_policy_can_keep_a_pdb_to_the_end():
     world = World(pods=[a_pod("api")], guarded=["api"], delete_at_deadline=False)
 
     world.tell(warning())
     world.wait(3 * MINUTE)
 
-    assert world.pods == {"api"}
+    assert world.pod_names == {"api"}
     assert world.reports == ["started", "timed-out"]
 
 
 @pytest.mark.parametrize("notice", [rebalance(), maintenance(due=NOON + MINUTE), state_change("stopping")])
-def test_a_disruption_budget_is_never_overridden_without_a_deadline(notice):
+def test_a_pdb_is_never_overridden_without_a_deadline(notice):
     world = World(pods=[a_pod("api")], guarded=["api"], rebalance="drain")
     world.becomes("stopping" if notice.kind == "stopping" else "running")
 
@@ -161,7 +166,7 @@ def test_a_disruption_budget_is_never_overridden_without_a_deadline(notice):
     world.wait(20 * MINUTE)
 
     assert world.done(Evict)
-    assert not world.done(Delete)
+    assert not world.done(DeletePod)
 
 
 def test_a_pod_goes_as_soon_as_its_budget_allows():
@@ -173,7 +178,7 @@ def test_a_pod_goes_as_soon_as_its_budget_allows():
     world.wait(15 * SECOND)
 
     assert world.done(Finished)[0].evicted == 1
-    assert not world.done(Delete)
+    assert not world.done(DeletePod)
 
 
 def test_a_later_hook_does_not_move_a_warnings_deadline():
@@ -184,7 +189,7 @@ def test_a_later_hook_does_not_move_a_warnings_deadline():
     world.scale_in()
     world.wait(40 * SECOND)
 
-    assert world.times_of(Delete) == [85]
+    assert world.times_of(DeletePod) == [85]
 
 
 @pytest.mark.parametrize(("pinned", "ends"), [(True, True), (False, False)])
@@ -194,8 +199,8 @@ def test_replacements_that_are_pinned_to_the_node_are_not_evicted_for_ever(pinne
     world.scale_in()
 
     for second in range(120):
-        if not any("deletionTimestamp" not in pod["metadata"] for pod in world.raw_pods.values()):
-            world.raw_pods[f"web-{second}"] = a_pod(f"web-{second}", created=world.now, managedFields=written)
+        if not any(not pod.deletion for pod in world.pods.values()):
+            world.add(a_pod(f"web-{second}", created=world.now, managedFields=written))
         world.wait(SECOND)
 
     assert (not world.waiting_hooks) is ends

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from nodetender.core.events import MAX_BODY, Scope, Unreadable, parse
-from nodetender.core.model.notices import STATES, Hook
+from nodetender.core.model.kinds import STATES
+from nodetender.core.model.notices import Hook
 from nodetender_local import events
 from nodetender_local.identities import REGION
 from tests.unit.builders import DAY, HOUR, INSTANCE, MINUTE, NOON, an_id

@@ -35,7 +35,7 @@ def test_a_warning_before_its_deadline_needs_no_word_from_ec2(answer):
     world.wait(5 * SECOND)
 
     assert decision.evidence == "a live notice"
-    assert world.pods == set()
+    assert world.pod_names == set()
 
 
 def test_a_warning_past_its_deadline_leaves_a_running_instance_alone():
@@ -60,7 +60,7 @@ def test_a_live_warning_ends_when_a_later_start_is_witnessed():
 
     world.tell(state_change("running", world.now))
 
-    assert world.raw_node == a_node()
+    assert world.node == a_node()
 
 
 def test_a_late_event_of_an_earlier_start_does_not_end_a_live_warning():
@@ -198,7 +198,7 @@ def test_a_hook_still_finishes_when_the_node_vanishes():
     world.scale_in()
     world.wait(10 * SECOND)
 
-    world.raw_node = None
+    world.node = None
     world.wait(5 * SECOND)
 
     assert world.done(Complete)
@@ -336,7 +336,7 @@ def test_a_second_warning_counts_when_the_instance_outlived_the_first():
     world = World()
     world.tell(warning())
     world.wait(6 * MINUTE)
-    world.raw_pods["late"] = a_pod("late")
+    world.add(a_pod("late"))
 
     world.tell(warning(at=world.now))
     world.wait(2 * MINUTE)

@@ -3,7 +3,7 @@
 import pytest
 
 from nodetender.core.model.actions import Complete
-from nodetender.core.model.objects import PAUSED_ANNOTATION, SLOT_PREFIX, Lease, Node
+from nodetender.core.model.objects import PAUSED_ANNOTATION, SLOT_PREFIX, Lease
 from nodetender.core.model.observed import Instance, NoInstance, Observed
 from nodetender.core.model.policy import Policy
 from nodetender.sweep.select import Suspect, findings, vouch_for_missing
@@ -23,7 +23,7 @@ from tests.unit.world import World
 
 
 def unlisted(count, **metadata):
-    nodes = [Node.model_validate(a_node(an_id(n), silent_since=NOON - DAY, **metadata)) for n in range(count)]
+    nodes = [a_node(an_id(n), silent_since=NOON - DAY, **metadata) for n in range(count)]
     return [
         Suspect(node.instance_id, Observed(NoInstance.ABSENT, node, home_region=REGION), Policy())
         for node in nodes
@@ -32,7 +32,7 @@ def unlisted(count, **metadata):
 
 def retiring(number, due):
     instance = Instance(an_id(number), "running", LONG_AGO)
-    node = Node.model_validate(a_node(instance.id))
+    node = a_node(instance.id)
     return Suspect(
         instance.id, Observed(instance, node, node_count=40, scheduled=(maintenance(due=due),)), Policy()
     )
@@ -81,7 +81,7 @@ def test_a_hook_whose_event_was_lost_is_taken_up():
     assert world.sweep() == []
 
     world.wait(MINUTE)
-    assert (world.pods, len(world.done(Complete))) == (set(), 1)
+    assert (world.pod_names, len(world.done(Complete))) == (set(), 1)
 
 
 def test_maintenance_that_only_ec2_lists_is_drained_and_its_cancellation_undone():
@@ -93,7 +93,7 @@ def test_maintenance_that_only_ec2_lists_is_drained_and_its_cancellation_undone(
     world.scheduled = (maintenance(at=world.now, over=True),)
     world.sweep()
 
-    assert (world.raw_node, world.sweep()) == (a_node(), [])
+    assert (world.node, world.sweep()) == (a_node(), [])
 
 
 def test_only_the_soonest_four_of_forty_retirements_go_ahead():
@@ -127,7 +127,7 @@ def test_a_paused_cluster_is_woken_only_to_undo():
     world.becomes("running")
     world.sweep()
 
-    assert world.raw_node == a_node()
+    assert world.node == a_node()
 
 
 @pytest.mark.parametrize(

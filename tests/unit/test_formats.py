@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from nodetender.core.events import Unreadable, parse
+from nodetender.core.model.kinds import Kind
 from nodetender.core.model.mark import ANNOTATION, Addition, Mark, Progress
-from nodetender.core.model.notices import Kind, Notice
+from nodetender.core.model.notices import Notice
 from nodetender.settings import AuthMethod, Settings
 from nodetender.settings import file as settings_file
 from tests.unit.builders import DAY, HOUR, MINUTE, NOON, SECOND, a_node, an_id, state_change
@@ -51,7 +52,7 @@ def test_a_version_1_mark_is_undone():
 
     world.tell(state_change("running"))
 
-    assert world.raw_node == a_node()
+    assert world.node == a_node()
 
 
 def test_a_key_that_a_later_release_adds_is_passed_over():

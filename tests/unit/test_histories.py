@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodetender.core.model.actions import Complete, Delete, Evict, Patch
-from nodetender.core.model.notices import DOWN, OFF, UP, Hook, Kind
+from nodetender.core.model.actions import Complete, Delete, DeletePod, Evict, PatchNode
+from nodetender.core.model.kinds import DOWN, OFF, UP, Kind
+from nodetender.core.model.mark import Addition
+from nodetender.core.model.notices import Hook
 from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT, Node
 from tests.unit.builders import (
     DAY,
@@ -167,14 +169,14 @@ def test_only_an_instance_that_is_off_is_fenced_and_stays_so_and_only_a_terminat
         states = {
             next((one for one in some[::-1] if one in (*UP, *DOWN)), "running") for some in (past, earlier)
         }
-        if isinstance(action, Patch) and "fence" in action.summary.split(", "):
+        if isinstance(action, PatchNode) and Addition.FENCE in action.adds:
             assert states & ({"terminated"} if setup["hibernates"] else {"stopped", "terminated"})
-        if isinstance(action, Patch) and "uncordon" in action.summary:
+        if isinstance(action, PatchNode) and Addition.CORDON in action.removes:
             assert states - {*OFF}
         if isinstance(action, Delete) and isinstance(action.target, Node):
             assert "terminated" in states
             assert not setup["claims"]
-        if isinstance(action, Evict | Delete):
+        if isinstance(action, Evict | DeletePod | Delete):
             assert set(past) - {*UP}
 
 
@@ -183,7 +185,7 @@ def test_only_an_instance_that_is_off_is_fenced_and_stays_so_and_only_a_terminat
 def test_an_instance_that_lives_on_ends_with_its_node_exactly_as_it_was(setup, steps, data):
     world = live_through(setup, steps, data)
 
-    assert world.raw_node | {"status": None} == setup["node"] | {"status": None}
+    assert world.node.model_dump(exclude={"conditions"}) == setup["node"].model_dump(exclude={"conditions"})
     assert (world.queue, world.waiting_hooks) == ([], set())
     assert not world.lease.slots or "claim deleted" in world.shows
 
@@ -212,11 +214,12 @@ def test_the_end_state_does_not_depend_on_how_the_events_arrive(setup, steps, da
 
 @EXAMPLES
 @given(setups, endings.flatmap(histories), st.data())
-def test_one_follow_up_at_most_holds_the_booking_and_starts_and_outcomes_alternate(setup, steps, data):
+def test_one_follow_up_at_most_owns_the_requeue_and_starts_and_outcomes_alternate(setup, steps, data):
     def check(world):
         mark = world.node and world.node.mark
-        booking = f'"booked_by":"{mark and mark.requeue_owner}"'
-        assert sum(booking in body for _, body in world.queue) == bool(mark and mark.requeue_owner)
+        owner = mark and mark.requeue_owner
+        carried = [request.mark.requeue_owner for _, request in world.queue if request.mark]
+        assert carried.count(owner) == 1 or not owner
         assert not mark or len(mark.says) <= 130
 
     world = live_through(setup, steps, data, check)

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from nodetender.core.model.actions import Complete, Delete, Evict, Finished, Heartbeat, Patch
+from nodetender.core.model.actions import Complete, DeletePod, Evict, Finished, Heartbeat, PatchNode
 from nodetender.core.model.notices import Notice
 from tests.unit.builders import HOOK, HOUR, MINUTE, NOON, SECOND, a_node, a_pod, hook, state_change, warning
 from tests.unit.world import World
@@ -37,7 +37,7 @@ def test_a_blocked_pod_holds_a_hook_until_its_timeout_and_is_named():
     world = World(pods=map(a_pod, "abcdef"), guarded=["f"], hook_timeout="5m")
     world.scale_in()
     world.wait(5 * SECOND)
-    assert world.pods == {"f"}
+    assert world.pod_names == {"f"}
 
     world.wait(5 * MINUTE)
 
@@ -53,7 +53,7 @@ def test_a_hook_continues_at_its_timeout_when_blocked_pods_may_not_be_deleted():
     world.wait(6 * MINUTE)
 
     assert 300 <= world.times_of(Complete)[0] <= 305
-    assert (world.reports, world.pods) == (["started", "timed-out"], {"api"})
+    assert (world.reports, world.pod_names) == (["started", "timed-out"], {"api"})
 
 
 def test_a_hook_heard_of_after_its_timeout_still_gives_pods_their_grace():
@@ -64,7 +64,7 @@ def test_a_hook_heard_of_after_its_timeout_still_gives_pods_their_grace():
     world.tell(hook(NOON - 2 * HOUR))
     world.wait(MINUTE)
 
-    assert world.times_of(Complete)[0] >= world.times_of(Delete)[0] + 20
+    assert world.times_of(Complete)[0] >= world.times_of(DeletePod)[0] + 20
 
 
 def test_a_hook_waits_for_load_balancers_after_the_exclusion():
@@ -109,7 +109,7 @@ def test_a_warning_is_not_held_up_by_a_hooks_first_heartbeat():
 
     writes = world.tell(hook(), warning()).writes
 
-    assert [type(write) for write in writes] == [Patch, Heartbeat]
+    assert [type(write) for write in writes] == [PatchNode, Heartbeat]
 
 
 def test_a_hook_that_somebody_else_ends_stops_the_drain():
@@ -130,7 +130,7 @@ def test_an_instance_that_outlives_its_hook_is_undone():
 
     world.wait(16 * MINUTE, sweeping=True)
 
-    assert world.raw_node == a_node()
+    assert world.node == a_node()
 
 
 def test_an_instance_waits_cordoned_in_a_warm_pool_until_it_is_in_service_again():
@@ -142,7 +142,7 @@ def test_an_instance_waits_cordoned_in_a_warm_pool_until_it_is_in_service_again(
 
     world.tell(Notice(kind="in-service", time=world.now))
 
-    assert world.raw_node == a_node()
+    assert world.node == a_node()
 
 
 def test_a_late_event_of_an_earlier_launch_does_not_undo_a_hook():

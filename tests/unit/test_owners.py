@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodetender.core.model.actions import Delete, Evict, Forward, Patch
+from nodetender.core.model.actions import Delete, DeletePod, Evict, Forward, PatchNode
 from nodetender.core.model.objects import FENCE_TAINT
 from tests.unit.builders import (
     DAY,
@@ -93,7 +93,7 @@ def test_every_claim_of_the_instance_is_deleted_unless_it_is_already_going():
 def test_karpenter_hears_of_a_warning_before_its_claim_is_deleted():
     writes = World.of_karpenter().tell(warning()).writes
 
-    assert [type(write) for write in writes] == [Patch, Forward, Delete]
+    assert [type(write) for write in writes] == [PatchNode, Forward, Delete]
 
 
 def test_a_dead_node_whose_claim_is_already_going_is_fenced_and_not_deleted():
@@ -134,7 +134,7 @@ def test_karpenters_own_drain_is_left_to_it_until_the_deadline_step():
     world.wait(2 * MINUTE)
 
     assert world.times_of(Evict) == [80]
-    assert world.times_of(Delete, "api") == [85]
+    assert world.times_of(DeletePod, "api") == [85]
 
 
 def test_a_do_not_disrupt_claim_is_announced_now_and_deleted_at_the_lead_time():
@@ -202,7 +202,7 @@ def test_nodes_that_are_not_ours_to_tend_are_left_alone(given):
 
     decision = world.tell(warning(), state_change("terminated"))
 
-    assert (decision.actions, decision.follow_up) == ((), None)
+    assert (decision.actions, decision.requeue) == ((), None)
     assert decision.why.startswith("left alone")
 
 
@@ -238,7 +238,7 @@ def test_a_hibernation_warning_that_comes_with_or_after_the_stop_bars_the_fence(
     assert (world.shows, len(world.reports)) == ({"cordoned"}, 2)
 
 
-def test_a_fence_is_followed_by_a_look_that_lifts_it_if_the_instance_has_started():
+def test_a_fence_is_followed_by_a_pass_that_lifts_it_if_the_instance_has_started():
     world = World()
     world.becomes("stopped")
     world.tell(state_change("stopped"))
@@ -246,7 +246,7 @@ def test_a_fence_is_followed_by_a_look_that_lifts_it_if_the_instance_has_started
     world.becomes("running")
     world.wait(SECOND)
 
-    assert world.raw_node == a_node()
+    assert world.node == a_node()
 
 
 def test_a_terminated_node_is_fenced_before_it_is_deleted():
@@ -264,7 +264,7 @@ def test_a_node_is_deleted_once_its_volumes_are_detached():
     happens(world, state_change("terminated"))
     assert world.shows == FENCED
 
-    world.raw_node["status"]["volumesAttached"] = []
+    world.node_changes(volumes=())
     world.wait(2 * SECOND)
 
     assert world.shows == {"node deleted"}

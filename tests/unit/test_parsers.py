@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodetender.core.events import Scope, Unreadable, parse
+from nodetender.core.model.kinds import STATES, Kind
 from nodetender.core.model.mark import ANNOTATION
-from nodetender.core.model.notices import STATES, Kind
 from nodetender.core.model.objects import instance_id_in
 from nodetender.core.model.observed import NoInstance
 from nodetender.errors import SettingsError

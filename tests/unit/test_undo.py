@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nodetender.core.model.actions import Evict, Patch, is_undo
+from nodetender.core.model.actions import Evict, Patch
 from nodetender.core.model.mark import ANNOTATION
 from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT
 from tests.unit.builders import (
@@ -54,20 +54,20 @@ def test_a_stop_and_a_start_leave_the_node_exactly_as_it_was(node):
 
     decision = start(world)
 
-    assert world.raw_node == node
+    assert world.node == node
     assert decision.rule == "undo"
-    assert all(map(is_undo, decision.writes))
+    assert all(write.undoes for write in decision.writes)
 
 
 def test_taints_that_others_add_meanwhile_stay():
     world = World()
     stop(world)
     theirs = [{"key": "gpu", "effect": "NoSchedule"}, {"key": FENCE_TAINT, "effect": "NoSchedule"}]
-    world.raw_node["spec"]["taints"] += theirs
+    world.node_changes(taints=(*world.node.taints, *theirs))
 
     start(world)
 
-    assert world.raw_node == a_node(spec={"taints": theirs})
+    assert world.node == a_node(spec={"taints": theirs})
 
 
 def test_a_start_lifts_our_fence_from_karpenters_node():
@@ -116,7 +116,7 @@ def test_a_reason_runs_out_on_an_instance_that_still_runs(notice, lasts):
 
     world.wait(SECOND)
 
-    assert (world.raw_node, world.queue, world.lease.slots) == (a_node(), [], set())
+    assert (world.node, world.queue, world.lease.slots) == (a_node(), [], set())
 
 
 def test_a_reboot_in_ten_days_is_drained_shortly_before_and_undone_after():
@@ -128,7 +128,7 @@ def test_a_reboot_in_ten_days_is_drained_shortly_before_and_undone_after():
     world.wait(2 * HOUR, sweeping=True)
 
     assert world.times_of(Evict) == [(10 * DAY - HOUR + SECOND).total_seconds()]
-    assert world.raw_node == a_node()
+    assert world.node == a_node()
 
 
 @pytest.mark.parametrize("id", ["event-1", "the-same-by-another-name"])
@@ -138,7 +138,7 @@ def test_cancelled_maintenance_is_undone(id):
 
     world.tell(maintenance(at=NOON + SECOND, id=id, over=True))
 
-    assert (world.raw_node, world.lease.slots) == (a_node(), set())
+    assert (world.node, world.lease.slots) == (a_node(), set())
     assert world.reports == ["started", "undone"]
 
 
@@ -202,5 +202,5 @@ def test_a_live_warning_still_drains_a_node_with_an_unreadable_mark():
     world.tell(warning())
     world.wait(10 * MINUTE)
 
-    assert (world.pods, world.queue, world.reports) == (set(), [], ["started", "drained"])
+    assert (world.pod_names, world.queue, world.reports) == (set(), [], ["started", "drained"])
     assert (world.node.annotations[ANNOTATION], world.node.cordoned) == ("{", True)

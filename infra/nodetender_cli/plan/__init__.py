@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from nodetender.core.model.notices import Kind
+from nodetender.core.model.kinds import Kind
 from nodetender.errors import SettingsError
 from nodetender_cli.plan import event, sweep
 from nodetender_cli.session import CliSession

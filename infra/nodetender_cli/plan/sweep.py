@@ -7,8 +7,8 @@ from nodetender.sweep.compare import survey
 from nodetender.sweep.select import Finding
 from nodetender_cli import terminal
 from nodetender_cli.plan.locate import locate
+from nodetender_cli.plan.words import in_short
 from nodetender_cli.session import CliSession
-from nodetender_cli.timeline import in_short
 
 SURVEY_SECONDS = 300  # an operator's link can be far slower than the function's
 
@@ -21,6 +21,7 @@ class Due:
     why: str
     evidence: str
     actions: list[str]
+    first_pass: str  # those, in few words
     dry_run: bool
 
 
@@ -47,11 +48,8 @@ def show(session: CliSession, name: str | None, *, as_json: bool) -> bool:
         terminal.as_json({"instances": len(found.instance_ids), "due": due, "notes": notes})
         return complete
     if due:
-        rows = (
-            (one.cluster or "", one.node or "", one.instance, one.why, in_short(one.actions, {}) or "mark")
-            for one in due
-        )
-        terminal.table(rows, ["CLUSTER", "NODE", "INSTANCE", "WHY", "FIRST LOOK"])
+        rows = ((one.cluster or "", one.node or "", one.instance, one.why, one.first_pass) for one in due)
+        terminal.table(rows, ["CLUSTER", "NODE", "INSTANCE", "WHY", "FIRST PASS"])
     elif complete:
         terminal.say(f"Nothing is due for {name or f'any instance ({len(found.instance_ids)} seen)'}.")
     for note in notes:
@@ -62,4 +60,13 @@ def show(session: CliSession, name: str | None, *, as_json: bool) -> bool:
 def _due(finding: Finding) -> Due:
     look, plan = finding.request, finding.decision
     actions = list(map(str, plan.writes))
-    return Due(look.cluster, look.node, look.instance_id, plan.why, plan.evidence, actions, finding.dry_run)
+    return Due(
+        look.cluster,
+        look.node,
+        look.instance_id,
+        plan.why,
+        plan.evidence,
+        actions,
+        "; ".join(in_short(plan.writes, {})) or "mark",
+        finding.dry_run,
+    )

@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from nodetender.aws.clients import Aws, calling, error_code
-from nodetender.core.model.notices import UP, Kind, Notice
+from nodetender.core.model.kinds import UP, Kind
+from nodetender.core.model.notices import Notice
 from nodetender.core.model.observed import GROUP_TAG, Instance, NoInstance
 from nodetender.errors import Failure
 

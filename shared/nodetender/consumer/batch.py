@@ -19,7 +19,7 @@ class Batch:
     instances: InstanceCache
     forward: Callable[[str, str], bool]  # an event to a queue, if the batch has one with that id
     now: Callable[[], datetime]
-    stop_at: float
+    stop_at: datetime
     follow_ups: SimpleQueue[FollowUp] = field(default_factory=SimpleQueue)
     pools: dict[str, str] = field(default_factory=dict)  # by UID: the instance that updates it for all
     notifications: list[Notification] = field(default_factory=list)

@@ -1,17 +1,20 @@
 """An instance's AWSMachines and AWSMachinePool, which may be in another cluster than its Node."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from nodetender.consumer import report
-from nodetender.consumer.apply import Applier, retry_on_conflict
+from nodetender.consumer.apply import apply, retry_on_conflict
 from nodetender.consumer.batch import Batch
-from nodetender.core.believe import current_state
-from nodetender.core.model.actions import Decision
+from nodetender.consumer.report import Reporter
+from nodetender.core.evidence.power import current_state
+from nodetender.core.mode import run_mode
 from nodetender.core.model.objects import AWSMachine, AWSMachinePool, Node
 from nodetender.core.model.observed import CAPA_CLUSTER_TAG, GROUP_TAG, Instance, Observed
 from nodetender.core.model.policy import Mode
+from nodetender.core.model.result import Applied, Requeue, Result, RunMode
+from nodetender.core.requeue import machines_requeue, why_redelivered
 from nodetender.core.steps import cluster_api
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
@@ -20,36 +23,44 @@ from nodetender.locate.locator import Located, Locator, node_names
 
 Target = AWSMachine | AWSMachinePool
 
-MOST_NODES_READ = 300  # of one pool in one look; those whose version is not listed yet come first
+MOST_NODES_READ = 300  # of one pool in one pass; those whose version is not listed yet come first
 
 
 def tend_machines(
-    batch: Batch, locator: Locator, located: Located | None, node_mode: Mode, *, paused: bool
-) -> bool:
-    """Whether the instance has any. The mode and the pause of its Node's cluster count for them too."""
+    batch: Batch, locator: Locator, located: Located | None, node_mode: Mode, of_node: Result | None
+) -> tuple[bool, Requeue | None]:
+    """Whether the instance may have any. The mode and the pause of its Node's cluster count for them too."""
+    work, reporter = locator.work, Reporter(batch, locator.work)
 
-    def reconcile(cluster: LiveCluster, found: Target, again: bool) -> None:
+    def one_pass(cluster: LiveCluster, found: Target, again: bool) -> Applied:
         target = cluster.api.get(type(found), found.name, found.namespace) if again else found
         if not target or target.uid != found.uid:
-            return
-        decision, unfinished = _decide(batch, locator, cluster, target)
-        modes = (node_mode, batch.fleet.settings.policy_for(cluster.config, target.labels).mode)
-        applier = Applier(batch, cluster, locator.work.instance_id)
-        where = Located(cluster, located.node if located else None)
-        with report.logging_decision(batch.telemetry, locator.work, where, decision, applier):
-            applier.run(
-                decision.actions, dry_run=Mode.DRY_RUN in modes, paused=paused or cluster.lease().paused
-            )
-        if unfinished:
-            raise unfinished
+            return Applied()
+        result, unfinished = _decide(batch, locator, cluster, target)
+        paused = bool(of_node and of_node.mode is RunMode.PAUSED) or cluster.lease().paused
+        own_mode = batch.fleet.settings.policy_for(cluster.config, target.labels).mode
+        result = replace(result, mode=run_mode(node_mode, own_mode, paused=paused))
+        applied = apply(batch, cluster, work.instance_id, result)
+        reporter.record(Located(cluster, located.node if located else None), result, applied)
+        if why := why_redelivered(applied) or unfinished:
+            raise Failure(str(why))
+        return applied
 
     locator.read_hints(briefly=False)
-    targets = _find(locator, located)
+    try:
+        targets = _find(locator, located)
+    except NotYet as wait:
+        return True, machines_requeue(work, of_node, None, wait.at, batch.now())
     for cluster, target in targets:
-        instance_id = locator.work.instance_id
-        if isinstance(target, AWSMachine) or batch.pools.setdefault(target.uid, instance_id) == instance_id:
-            retry_on_conflict(partial(reconcile, cluster, target))
-    return bool(targets)
+        if (
+            isinstance(target, AWSMachine)
+            or batch.pools.setdefault(target.uid, work.instance_id) == work.instance_id
+        ):
+            retry_on_conflict(partial(one_pass, cluster, target))
+    if not targets:
+        return False, None
+    state, _ = current_state(work.notices, Observed(batch.instances.hints(work.instance_id)), batch.now())
+    return True, machines_requeue(work, of_node, state, None, batch.now())
 
 
 def _find(locator: Locator, located: Located | None) -> list[tuple[LiveCluster, Target]]:
@@ -91,16 +102,16 @@ def _find(locator: Locator, located: Located | None) -> list[tuple[LiveCluster, 
 
 def _decide(
     batch: Batch, locator: Locator, cluster: LiveCluster, target: Target
-) -> tuple[Decision, Failure | None]:
+) -> tuple[Result, Failure | None]:
     """Also gives the failure that leaves the decision incomplete, if there is one."""
     what, work, now = f"{type(target).__name__} {target.key}", locator.work, batch.now()
     rule = "machine" if isinstance(target, AWSMachine) else "pool"
     if why := batch.fleet.why_skipped(cluster, target):
-        return Decision(f"{what} is skipped: {why}", rule), None
+        return Result(f"{what} is skipped: {why}", rule), None
     state, evidence = current_state(work.notices, Observed(batch.instances.state(work.instance_id)), now)
     if isinstance(target, AWSMachine):
         patches = cluster_api.label_machine(target, state)
-        return Decision(f"{what} follows its instance's state", rule, evidence, tuple(patches)), None
+        return Result(f"{what} follows its instance's state", rule, evidence, tuple(patches)), None
     members = batch.instances.ec2.members_of(target.name)
     versioned = {one.get("instanceID") for one in target.instances if one.get("version")}
     asked = sorted(members, key=lambda member: member.id in versioned)[:MOST_NODES_READ]
@@ -109,7 +120,7 @@ def _decide(
     ready = sum(not node.not_ready_since for node in nodes.values())
     why = f"{what} has {len(members)} instances, {ready} Ready"
     why += f" of the {len(asked)} read" if len(asked) < len(members) else ""
-    return Decision(why, rule, evidence, tuple(patches)), failure
+    return Result(why, rule, evidence, tuple(patches)), failure
 
 
 def _nodes_of(locator: Locator, members: list[Instance]) -> tuple[dict[str, Node], Failure | None]:

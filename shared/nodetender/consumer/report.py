@@ -1,20 +1,18 @@
 """Report: the decision log, metrics, Kubernetes Events and notifications. None of them can fail the work."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nodetender import metrics
 from nodetender.aws.notifier import Notification
-from nodetender.consumer.apply import Applier
 from nodetender.consumer.batch import Batch
 from nodetender.core import wording
 from nodetender.core.events import Parsed
-from nodetender.core.model.actions import Decision, Delete, Evict
-from nodetender.core.model.objects import Pod
+from nodetender.core.mode import is_dry_run
+from nodetender.core.model.actions import Finished, Heartbeat, PodWrite, PostEvent, Report, Started, Write
 from nodetender.core.model.requests import KubeEvent, Work
+from nodetender.core.model.result import Applied, Result
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
 from nodetender.locate.locator import Located
@@ -40,51 +38,136 @@ _POOL_LABELS = (
 _CAPACITY_LABELS = ("karpenter.sh/capacity-type", "eks.amazonaws.com/capacityType")
 
 
-@contextmanager
-def logging_decision(
-    telemetry: Telemetry, work: Work, located: Located, decision: Decision, applier: Applier
-) -> Iterator[None]:
-    """Logs the decision with what was really done of it, unless it failed before doing anything."""
-    ran_through = False
-    try:
-        yield
-        ran_through = True
-    finally:
-        if ran_through or applier.done:
-            outcome = "nothing" if not applier.done else "dry-run" if applier.is_dry_run else "done"
-            log_decision(telemetry, work, located, decision, outcome, applier)
+class Reporter:
+    """For one instance in one batch. A plan that is made again may repeat a report, which counts once."""
 
+    def __init__(self, batch: Batch, work: Work) -> None:
+        self._batch, self._telemetry, self._work = batch, batch.telemetry, work
+        self._events: list[KubeEvent] = []
+        self._milestones: dict[type[Report], Report] = {}
+        self._is_dry_run = False
 
-def log_decision(
-    telemetry: Telemetry,
-    work: Work,
-    located: Located | None,
-    decision: Decision,
-    outcome: str,
-    applier: Applier | None = None,
-    error: Exception | None = None,
-) -> None:
-    done = applier.done if applier else []
-    touched = [one.target for one in done if isinstance(one, Delete)] + [
-        one.pod for one in done if isinstance(one, Evict)
-    ]
-    event_ids = (notice.event_id for notice in (*work.notices, *decision.reasons) if notice.event_id)
-    line = _DECISION | _subject(work, located)
-    line |= {
-        "event_id": next(event_ids, work.message_id),
-        "notices": [notice.kind for notice in work.notices],
-        "evidence": decision.evidence,
-        "rule": decision.rule,
-        "why": decision.why,
-        "actions": [str(action) for action in done],
-        "pods": [pod.key for pod in touched if isinstance(pod, Pod)],
-        "outcome": outcome,
-        "look_at": decision.requeue_at and decision.requeue_at.isoformat(timespec="seconds"),
-        "error": error and str(error),
-    }
-    if applier:
-        line |= {"blocked": applier.blocked, "mode": applier.mode}
-    (telemetry.log.warning if error else telemetry.log.info)("decision", extra=line)
+    def record(self, located: Located, result: Result, applied: Applied) -> None:
+        """Logs a pass with what was really done of it, and keeps its reports for `finish`."""
+        self._is_dry_run = is_dry_run(result)
+        self._events += [posted.event for posted in applied.done(PostEvent)]
+        self._milestones |= {type(one): one for one in (*applied.done(Started), *applied.done(Finished))}
+        for write, why in applied.failed.items():
+            if isinstance(write, Heartbeat):
+                self._telemetry.side_effect_failed(Failure(why))
+        if applied.done(Write):
+            self.log(located, result, "dry-run" if self._is_dry_run else "done", applied)
+        elif not (applied.is_stale or applied.failed):
+            self.log(located, result, "nothing", applied)
+
+    def take_events(self) -> tuple[KubeEvent, ...]:
+        events, self._events = tuple(self._events), []
+        return events
+
+    def finish(self, located: Located) -> None:
+        for milestone in self._milestones.values():
+            if isinstance(milestone, Started):
+                self._started(located, milestone)
+            elif isinstance(milestone, Finished) and not self._is_dry_run:
+                self._finished(located, milestone)
+        self._milestones = {}
+        self._post(located.cluster, self.take_events(), dry_run=self._is_dry_run)
+
+    def post_carried_events(self, cluster: LiveCluster) -> None:
+        self._post(cluster, (event for one in self._work.requests.values() for event in one.announcements))
+
+    def foreign(self, unanswered: Sequence[str]) -> None:
+        why = "the instance is in none of our clusters"
+        if unanswered:
+            why += f" that answered; if it is in {', '.join(unanswered)}, the sweep will find it"
+        self._telemetry.count(metrics.FOREIGN, value=len(self._work.requests))
+        self.log(None, Result(why), "foreign")
+
+    def log(
+        self,
+        located: Located | None,
+        result: Result,
+        outcome: str,
+        applied: Applied | None = None,
+        error: Exception | None = None,
+    ) -> None:
+        work, applied = self._work, applied or Applied()
+        event_ids = (notice.event_id for notice in (*work.notices, *result.reasons) if notice.event_id)
+        line = self._subject(located) | {
+            "event_id": next(event_ids, work.message_id),
+            "notices": [notice.kind for notice in work.notices],
+            "evidence": result.evidence,
+            "rule": result.rule,
+            "why": result.why,
+            "actions": [str(write) for write in applied.done(Write)],
+            "pods": list(dict.fromkeys(write.pod.key for write in applied.done(PodWrite))),
+            "blocked": applied.refused,
+            "outcome": outcome,
+            "mode": result.mode,
+            "look_at": result.next_pass and result.next_pass.isoformat(timespec="seconds"),
+            "requeue": result.requeue and result.requeue.cause,
+            "error": error and str(error),
+        }
+        (self._telemetry.log.warning if error else self._telemetry.log.info)("decision", extra=line)
+
+    def _started(self, located: Located, started: Started) -> None:
+        reason, cluster = started.reason, located.cluster.name
+        if self._is_dry_run:
+            self._telemetry.count(metrics.DRY_RUNS, cluster, reason.kind)
+            return
+        self._telemetry.count(
+            metrics.DISRUPTIONS, cluster, reason.kind, _pool(located), _capacity_type(located)
+        )
+        if not started.voluntary:
+            seconds = max(0, (self._batch.now() - reason.time).total_seconds())
+            self._telemetry.count(metrics.TIME_TO_ACTION, value=seconds * 1000)
+        detail = {
+            "reason": reason.kind,
+            "event_id": reason.event_id,
+            "deadline": reason.deadline and reason.deadline.isoformat(),
+            "text": f"Started on {self._where(located)}: {wording.describe(reason)}",
+        }
+        self._tell(located, "started", "Disruption Started", detail)
+
+    def _finished(self, located: Located, finished: Finished) -> None:
+        self._telemetry.count(metrics.OUTCOMES, located.cluster.name, _pool(located), finished.result)
+        detail = {
+            "result": finished.result,
+            "reason": finished.reason.kind,
+            "event_id": finished.reason.event_id,
+            "evicted": finished.evicted,
+            "blocked": finished.blocked,
+            "deleted": finished.deleted,
+            "seconds_left": finished.seconds_left,
+            "text": f"Finished with {self._where(located)}: {wording.outcome_in_words(finished)}",
+        }
+        self._tell(located, "outcome", "Disruption Finished", detail)
+
+    def _tell(self, located: Located, message: str, detail_type: str, detail: dict[str, Any]) -> None:
+        node_kind = {"node_pool": _pool(located), "capacity_type": _capacity_type(located)}
+        detail = self._subject(located) | node_kind | detail
+        self._telemetry.log.info(message, extra=detail)
+        self._batch.notifications.append(Notification(detail_type, {"schema": 1, **detail}))
+
+    def _post(self, cluster: LiveCluster, events: Iterable[KubeEvent], *, dry_run: bool = False) -> None:
+        try:
+            for event in dict.fromkeys(events):
+                # The name follows from the content, so a duplicate message posts no second Event.
+                digest = hashlib.sha256(f"{event.uid} {event.reason} {event.time}".encode()).hexdigest()[:16]
+                cluster.api.announce(event, f"{event.name[:200].rstrip('.-')}.{digest}", dry_run=dry_run)
+        except Failure as failure:
+            self._telemetry.side_effect_failed(failure)
+
+    def _subject(self, located: Located | None) -> dict[str, Any]:
+        place = self._work.place
+        return {
+            "instance": self._work.instance_id,
+            "cluster": located.cluster.name if located else place and place.cluster,
+            "node": located.node.name if located and located.node else place and place.node,
+        }
+
+    def _where(self, located: Located) -> str:
+        return f"{self._subject(located)['node'] or self._work.instance_id} in {located.cluster.name}"
 
 
 def log_passed_over(telemetry: Telemetry, parsed: Parsed) -> None:
@@ -92,63 +175,12 @@ def log_passed_over(telemetry: Telemetry, parsed: Parsed) -> None:
     telemetry.log.info("decision", extra=_DECISION | {"event_id": parsed.event_id, "why": why})
 
 
-def milestones(batch: Batch, work: Work, located: Located, applier: Applier) -> None:
-    """Counts, logs and notifies an instance's start and its outcome."""
-    telemetry, now = batch.telemetry, batch.now()
-    cluster, started, finished = located.cluster.name, applier.started, applier.finished
-    if applier.is_dry_run:
-        if started:
-            telemetry.count(metrics.DRY_RUNS, cluster, started.reason.kind)
-        return
-    pool, capacity_type = (
-        _label(located, _POOL_LABELS),
-        _label(located, _CAPACITY_LABELS).lower().replace("_", "-"),
-    )
-    subject = _subject(work, located) | {"node_pool": pool, "capacity_type": capacity_type}
-    where = f"{subject['node'] or work.instance_id} in {cluster}"
-    if started:
-        reason = started.reason
-        telemetry.count(metrics.DISRUPTIONS, cluster, reason.kind, pool, capacity_type)
-        if not started.voluntary:
-            telemetry.count(metrics.TIME_TO_ACTION, value=max(0, (now - reason.time).total_seconds() * 1000))
-        detail = {
-            "reason": reason.kind,
-            "event_id": reason.event_id,
-            "deadline": reason.deadline and reason.deadline.isoformat(),
-            "text": f"Started on {where}: {wording.describe(reason)}",
-        }
-        telemetry.log.info("started", extra=subject | detail)
-        batch.notifications.append(Notification("Disruption Started", {"schema": 1, **subject, **detail}))
-    if finished:
-        telemetry.count(metrics.OUTCOMES, cluster, pool, finished.result)
-        detail = asdict(finished) | {
-            "reason": finished.reason.kind,
-            "event_id": finished.reason.event_id,
-            "text": f"Finished with {where}: {wording.outcome_in_words(finished)}",
-        }
-        telemetry.log.info("outcome", extra=subject | detail)
-        batch.notifications.append(Notification("Disruption Finished", {"schema": 1, **subject, **detail}))
+def _pool(located: Located) -> str:
+    return _label(located, _POOL_LABELS)
 
 
-def post_events(
-    telemetry: Telemetry, cluster: LiveCluster, events: Iterable[KubeEvent], *, dry_run: bool = False
-) -> None:
-    try:
-        for event in dict.fromkeys(events):
-            # The name follows from the content, so a duplicate message posts no second Event.
-            digest = hashlib.sha256(f"{event.uid} {event.reason} {event.time}".encode()).hexdigest()[:16]
-            cluster.api.announce(event, f"{event.name[:200].rstrip('.-')}.{digest}", dry_run=dry_run)
-    except Failure as failure:
-        telemetry.side_effect_failed(failure)
-
-
-def _subject(work: Work, located: Located | None) -> dict[str, Any]:
-    place = work.place
-    return {
-        "instance": work.instance_id,
-        "cluster": located.cluster.name if located else place and place.cluster,
-        "node": located.node.name if located and located.node else place and place.node,
-    }
+def _capacity_type(located: Located) -> str:
+    return _label(located, _CAPACITY_LABELS).lower().replace("_", "-")
 
 
 def _label(located: Located, keys: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
 """One SQS batch: parse each message, reconcile each instance side by side, and settle each record."""
 
-import time
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -21,9 +20,9 @@ from nodetender.clock import wait_until
 from nodetender.consumer import report
 from nodetender.consumer.batch import Batch
 from nodetender.consumer.reconcile import Reconciler
-from nodetender.core.events import HEARTBEAT, Parsed, Scope, Unreadable, parse
-from nodetender.core.model.actions import Decision
+from nodetender.core.events import CANARY, Parsed, Scope, Unreadable, parse
 from nodetender.core.model.requests import FollowUp, Request, Work
+from nodetender.core.model.result import Result
 from nodetender.deployment import Deployment, back_off_seconds
 from nodetender.errors import Failure
 from nodetender.locate.fleet import Fleet, LiveCluster
@@ -70,7 +69,9 @@ class Consumer:
     def consume(self, records: list[dict[str, Any]], seconds_left: float) -> PartialItemFailureResponse:
         messages = {record["messageId"]: Message.of(record) for record in records}
         try:
-            failures = self._reconcile_all(messages, time.time() + seconds_left - SETTLING_SECONDS)
+            failures = self._reconcile_all(
+                messages, self.now() + timedelta(seconds=seconds_left - SETTLING_SECONDS)
+            )
             backing_off = [
                 self._callers.submit(self._back_off, messages[id], why) for id, why in failures.items()
             ]
@@ -89,10 +90,11 @@ class Consumer:
             processor.process()
         return processor.response()
 
-    def _reconcile_all(self, messages: dict[str, Message], stop_at: float) -> Failures:
+    def _reconcile_all(self, messages: dict[str, Message], stop_at: datetime) -> Failures:
         requests: dict[str, dict[str, Request]] = defaultdict(dict)
         bodies: dict[str, str] = {}
         jobs: dict[Future[Any], list[str]] = {}
+        others: list[tuple[Message, Parsed]] = []
         for message in messages.values():
             try:
                 parsed = parse(message.body, self._scope)
@@ -104,7 +106,7 @@ class Consumer:
             if len(parsed.requests) == 1 and parsed.requests[0].cluster in (None, *self.fleet.clusters):
                 requests[parsed.requests[0].instance_id][message.id] = parsed.requests[0]
             else:
-                jobs[self._workers.submit(self._other, message, parsed)] = [message.id]
+                others.append((message, parsed))
 
         instances = InstanceCache(
             Ec2(self.fleet.aws), list(requests), self._callers, self.fleet.ended, self.now
@@ -112,14 +114,22 @@ class Consumer:
         batch = Batch(
             self.fleet, self.telemetry, instances, partial(self._forward, bodies), self.now, stop_at
         )
+        for message, parsed in others:
+            jobs[self._workers.submit(self._other, batch, message, parsed)] = [message.id]
         for of_instance in requests.values():
             since = max(request.since or messages[id].sent for id, request in of_instance.items())
             reconciler = Reconciler(batch, Work(of_instance), min(since, self.now()))
             jobs[self._workers.submit(reconciler.run)] = list(of_instance)
 
+        return self._see_through(batch, jobs, requests)
+
+    def _see_through(
+        self, batch: Batch, jobs: dict[Future[Any], list[str]], requests: dict[str, dict[str, Request]]
+    ) -> Failures:
+        """Sends follow-ups as they come, until every job is done or the time is up."""
         failures: Failures = {}
         running = set(jobs)
-        while running and time.time() < stop_at:
+        while running and self.now() < batch.stop_at:
             running = wait(running, timeout=FLUSH_SECONDS).not_done
             follow_ups = [batch.follow_ups.get() for _ in range(batch.follow_ups.qsize())]
             for at, failure in self._queues.send(follow_ups, self.now()).items():
@@ -143,9 +153,9 @@ class Consumer:
         )
         return dict.fromkeys(ids, error)
 
-    def _other(self, message: Message, parsed: Parsed) -> None:
-        if parsed.kind == HEARTBEAT:
-            self._heartbeat()
+    def _other(self, batch: Batch, message: Message, parsed: Parsed) -> None:
+        if parsed.kind == CANARY:
+            self._canary()
         elif len(parsed.requests) > 1:
             # One Health event can name hundreds of instances. Apart, each succeeds or fails by itself.
             apart = [
@@ -155,11 +165,11 @@ class Consumer:
                 raise failure
         elif parsed.requests:
             work, why = Work({message.id: parsed.requests[0]}), "its cluster has left the settings"
-            report.log_decision(self.telemetry, work, None, Decision(why), "nothing")
+            report.Reporter(batch, work).log(None, Result(why), "nothing")
         else:
             report.log_passed_over(self.telemetry, parsed)
 
-    def _heartbeat(self) -> None:
+    def _canary(self) -> None:
         def probe(cluster: LiveCluster) -> None:
             cluster.lease(fresh=True)
             cluster.api.node_count()

@@ -1,16 +1,20 @@
-"""A case is what one look has settled before it compares any object: the reasons, and the intent."""
+"""What one pass has settled before any step compares an object: the reasons, and the intent."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
-from nodetender.core.believe import Belief, believe
+from nodetender.core.evidence import Evidence, weigh
+from nodetender.core.model.intent import Intent, Level, merge
+from nodetender.core.model.kinds import OFF
 from nodetender.core.model.mark import Mark, Progress
-from nodetender.core.model.notices import OFF, Notice
+from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import Node, NodeClaim
 from nodetender.core.model.observed import Observed
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.requests import Work
-from nodetender.core.rules import Intent, Level, intents_for, merge
+from nodetender.core.phase import Phase, phase_of
+from nodetender.core.rules import intents_for
 from nodetender.core.steps.slots import Admission, admit
 
 
@@ -20,24 +24,29 @@ class PlanContext:
     observed: Observed
     policy: Policy
     now: datetime
-    old: Mark | None
-    belief: Belief
+    mark: Mark | None  # as it was before this pass
+    evidence: Evidence
     intents: tuple[Intent, ...]  # due or not
-    budget: Admission
+    admission: Admission
     intent: Intent | None  # those that are due and admitted, merged
 
     @property
     def level(self) -> Level:
         return self.intent.level if self.intent else Level.NONE
 
-    @property
+    @cached_property
     def reasons(self) -> tuple[Notice, ...]:
         """Those worth recording."""
         return tuple(dict.fromkeys(intent.reason for intent in self.intents))
 
     @property
-    def before(self) -> Progress | None:
-        return self.old.progress if self.old else None
+    def phase(self) -> Phase | None:
+        """As it was before this pass."""
+        return phase_of(self.mark, waits_for_slot=bool(self.admission.waiting))
+
+    @property
+    def earlier_progress(self) -> Progress | None:
+        return self.mark.progress if self.mark else None
 
     @property
     def doomed_claims(self) -> list[NodeClaim]:
@@ -46,34 +55,34 @@ class PlanContext:
 
     @property
     def is_off(self) -> bool:
-        return self.belief.taken_over or any(reason.kind in OFF for reason in self.reasons)
+        return self.evidence.taken_over or any(reason.kind in OFF for reason in self.reasons)
 
     @property
     def is_urgent(self) -> bool:
         return any(reason.is_live(self.now) for reason in self.reasons)
 
     @property
-    def draining(self) -> bool:
+    def is_draining(self) -> bool:
         """Whether pods are on their way out, by our hand or Karpenter's."""
         return bool(self.intent and self.intent.empties_node and not self.is_off)
 
     def is_recorded(self, reason: Notice) -> bool:
-        return bool(self.old and reason in self.old.reasons)
+        return bool(self.mark and reason in self.mark.reasons)
 
 
 def assess(work: Work, observed: Observed, policy: Policy, now: datetime) -> PlanContext:
-    old = mark_in_force(work, observed.node)
-    belief = believe(work.notices, old.reasons if old else (), observed, policy, now)
-    intents = (
-        tuple(map(Intent, belief.reasons))
-        if belief.taken_over
-        else intents_for(belief.reasons, observed, policy)
-    )
+    mark = mark_in_force(work, observed.node)
+    evidence = weigh(work.notices, mark.reasons if mark else (), observed, policy, now)
+    if evidence.taken_over:
+        intents = tuple(map(Intent, evidence.reasons))
+    else:
+        intents = intents_for(evidence.reasons, observed, policy)
     if observed.node and observed.node.mark_is_unreadable:
         intents = tuple(_sparing_the_node(intent, now) for intent in intents)
     due = [intent for intent in intents if not intent.start or intent.start <= now]
-    budget = admit(work.instance_id, due, observed, policy, now)
-    return PlanContext(work, observed, policy, now, old, belief, intents, budget, merge(budget.intents))
+    admission = admit(work.instance_id, due, observed, policy, now)
+    intent = merge(admission.intents)
+    return PlanContext(work, observed, policy, now, mark, evidence, intents, admission, intent)
 
 
 def mark_in_force(work: Work, node: Node | None) -> Mark | None:

@@ -1,4 +1,4 @@
-"""Parse: an SQS body becomes looks, by one table of models. A new event is a model and a row."""
+"""An SQS body becomes requests, by one table of events. The stack's EventBridge rules come from it too."""
 
 import re
 from collections.abc import Iterator
@@ -9,21 +9,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from nodetender.core.model.notices import (
-    INSTANCE_ID,
-    NOTICE_PERIOD,
-    Hook,
-    InstanceId,
-    Kind,
-    Notice,
-    Text,
-    Time,
-    Value,
-)
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.notices import NOTICE_PERIOD, Hook, Notice
 from nodetender.core.model.requests import VERSION_KEY, Request
+from nodetender.core.model.values import INSTANCE_ID, InstanceId, Text, Time, Value
 
 MAX_BODY = 1024 * 1024  # that SQS allows
-HEARTBEAT = "heartbeat"
+CANARY = "heartbeat"  # the scheduled test event, by the name that its metric has
 
 Notices = Iterator[tuple[str, Notice]]
 
@@ -53,17 +45,14 @@ def parse(body: str, scope: Scope) -> Parsed:
     try:
         message = _OBJECT.validate_json(body)
         if VERSION_KEY in message:
-            look = Request.model_validate(message)
-            return Parsed("sweep" if look.swept else "follow-up", (look,))
+            request = Request.model_validate(message)
+            return Parsed("sweep" if request.swept else "follow-up", (request,))
         event = Envelope.model_validate(message)
-        if (event.source, event.detail_type) not in _EVENTS:
+        if not (known := _BY_ENVELOPE.get((event.source, event.detail_type))):
             return Parsed("other", event_id=event.id)
-        kind, model = _EVENTS[event.source, event.detail_type]
-        notices = dict(model.model_validate(event.detail).notices(event, scope))
-        looks = tuple(
-            Request.about(instance_id, notices=(notice,)) for instance_id, notice in notices.items()
-        )
-        return Parsed(kind, looks, event.id)
+        notices = dict(known.model.model_validate(event.detail).notices(event, scope))
+        requests = tuple(Request.about(id, notices=(notice,)) for id, notice in notices.items())
+        return Parsed(known.counted_as, requests, event.id)
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         key = ".".join(map(str, error["loc"]))
@@ -203,16 +192,62 @@ class HealthEvent(Detail):
 
 _OBJECT = TypeAdapter(dict[str, Any], config={"title": "Message"})
 
-_EVENTS: dict[tuple[str, str], tuple[str, type[Detail]]] = {
-    ("aws.ec2", "EC2 Instance State-change Notification"): ("state-change", StateChange),
-    ("aws.ec2", "EC2 Spot Instance Interruption Warning"): ("spot", SpotWarning),
-    ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning"): (
-        "reservation",
+
+@dataclass(frozen=True)
+class Route:
+    """An EventBridge rule. Its name is part of a logical id."""
+
+    name: str
+    urgent: bool = False  # it targets the warnings queue
+    # A pattern never matches an event that lacks one of its keys, so name only keys that every version has.
+    detail: dict[str, list[str]] | None = None
+
+
+@dataclass(frozen=True)
+class EventType:
+    source: str
+    detail_type: str
+    model: type[Detail]
+    counted_as: str
+    route: Route | None  # None where the stack makes the rule in another way
+
+
+_INTERRUPTIONS = Route("Interruptions", urgent=True)
+_HOOKS = Route("Hooks", urgent=True)
+_REBALANCE = Route("Rebalance")
+_MAINTENANCE = Route("Maintenance", detail={"service": ["EC2"], "eventTypeCategory": ["scheduledChange"]})
+_WARM_POOL_RETURNS = Route("WarmPoolReturns", detail={"Origin": ["WarmPool"]})
+
+EVENT_TYPES = (
+    EventType("aws.ec2", "EC2 Instance State-change Notification", StateChange, "state-change", None),
+    EventType("aws.ec2", "EC2 Spot Instance Interruption Warning", SpotWarning, "spot", _INTERRUPTIONS),
+    EventType(
+        "aws.ec2",
+        "EC2 Capacity Reservation Instance Interruption Warning",
         ReservationWarning,
+        "reservation",
+        _INTERRUPTIONS,
     ),
-    ("aws.ec2", "EC2 Instance Rebalance Recommendation"): ("rebalance", RebalanceRecommendation),
-    ("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action"): ("hook", TerminateHook),
-    ("aws.autoscaling", "EC2 Instance Launch Successful"): ("in-service", LaunchSuccess),
-    ("aws.health", "AWS Health Event"): ("health", HealthEvent),
-    ("aws.events", "Scheduled Event"): (HEARTBEAT, Detail),
-}
+    EventType("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", TerminateHook, "hook", _HOOKS),
+    EventType(
+        "aws.ec2", "EC2 Instance Rebalance Recommendation", RebalanceRecommendation, "rebalance", _REBALANCE
+    ),
+    EventType("aws.health", "AWS Health Event", HealthEvent, "health", _MAINTENANCE),
+    EventType(
+        "aws.autoscaling", "EC2 Instance Launch Successful", LaunchSuccess, "in-service", _WARM_POOL_RETURNS
+    ),
+    EventType("aws.events", "Scheduled Event", Detail, CANARY, None),
+)
+_BY_ENVELOPE = {(one.source, one.detail_type): one for one in EVENT_TYPES}
+
+
+def patterns(*, urgent: bool) -> dict[str, dict[str, Any]]:
+    """The pattern of each rule that targets one of the two queues, by the rule's name."""
+    found: dict[str, dict[str, Any]] = {}
+    for one in EVENT_TYPES:
+        if one.route and one.route.urgent is urgent:
+            detail = {"detail": one.route.detail} if one.route.detail else {}
+            pattern = found.setdefault(one.route.name, {"source": [], "detail-type": [], **detail})
+            pattern["source"] = sorted({*pattern["source"], one.source})
+            pattern["detail-type"].append(one.detail_type)
+    return found

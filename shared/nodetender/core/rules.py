@@ -1,49 +1,18 @@
 """One rule for each kind of reason, which says what should become of the instance's objects."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from enum import IntEnum
+from dataclasses import replace
+from datetime import timedelta
 
-from nodetender.core.model.notices import UP, Kind, Notice
+from nodetender.core.model.intent import Evicts, Intent, Level
+from nodetender.core.model.kinds import REASONS, UP, Kind
+from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import FENCE_TAINT
 from nodetender.core.model.observed import Instance, Observed
 from nodetender.core.model.policy import Mode, Policy, Rebalance
 
 KARPENTERS_TURN = timedelta(seconds=10)  # to begin its own drain, before we stand in
 BUDGET_GIVES_WAY = timedelta(minutes=15)  # before maintenance starts
-
-
-class Level(IntEnum):
-    """Each level includes those below it."""
-
-    NONE = 0
-    CORDON = 1
-    DRAIN = 2
-    FENCE = 3
-    REMOVE = 4
-
-
-class Evicts(IntEnum):
-    NOTHING = 0
-    REPLACEABLE = 1  # pods with a controller: the instance will live on, and so may the others
-    EVERYTHING = 2
-
-
-@dataclass(frozen=True)
-class Intent:
-    reason: Notice
-    level: Level = Level.NONE
-    evicts: Evicts = Evicts.NOTHING
-    deletes_claims: bool = False
-    start: datetime | None = None  # if not at once
-    deadline: datetime | None = None  # when the instance dies, whatever its pods' budgets say
-    budgeted: bool = False
-    gives_way: datetime | None = None  # when the cluster's budget stops holding it back
-
-    @property
-    def empties_node(self) -> bool:
-        return self.evicts > Evicts.NOTHING or self.deletes_claims
 
 
 def left_alone(observed: Observed, policy: Policy) -> str | None:
@@ -83,20 +52,6 @@ def intents_for(reasons: Sequence[Notice], observed: Observed, policy: Policy) -
         _RULES | {Kind.STOPPED: _hibernation} if any(r.kind is Kind.HIBERNATE for r in reasons) else _RULES
     )
     return tuple(intent for reason in reasons for intent in rules[reason.kind](reason, observed, policy))
-
-
-def merge(intents: Sequence[Intent]) -> Intent | None:
-    """The highest level and the earliest deadline. The reason is that of the strongest intent."""
-    if not intents:
-        return None
-    return replace(
-        max(
-            intents, key=lambda intent: (intent.level, intent.deletes_claims, -intent.reason.time.timestamp())
-        ),
-        evicts=max(intent.evicts for intent in intents),
-        deletes_claims=any(intent.deletes_claims for intent in intents),
-        deadline=min((intent.deadline for intent in intents if intent.deadline), default=None),
-    )
 
 
 def _warning(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
@@ -196,3 +151,5 @@ _RULES: dict[Kind, Callable[[Notice, Observed, Policy], list[Intent]]] = {
     Kind.STOPPED: _stopped,
     Kind.TERMINATED: _terminated,
 }
+if _without_rule := set(REASONS) - _RULES.keys():
+    raise TypeError(f"core/rules.py has no rule for {', '.join(_without_rule)}")

@@ -2,26 +2,15 @@
 
 from datetime import UTC, datetime
 
-from nodetender.core.believe import expiry
 from nodetender.core.context import PlanContext
+from nodetender.core.evidence import expiry
 from nodetender.core.model.actions import Finished
+from nodetender.core.model.intent import Level
+from nodetender.core.model.kinds import MAINTENANCE, VOLUNTARY
 from nodetender.core.model.mark import Progress
-from nodetender.core.model.notices import MAINTENANCE, VOLUNTARY, Kind, Notice
-from nodetender.core.rules import Level, why_spared
+from nodetender.core.model.notices import Notice
+from nodetender.core.rules import why_spared
 
-_WORDS = {
-    Kind.SPOT: "Spot interruption warning",
-    Kind.HIBERNATE: "Spot hibernation warning",
-    Kind.RESERVATION: "capacity reservation warning",
-    Kind.HOOK: "Auto Scaling terminate hook",
-    Kind.REBALANCE: "rebalance recommendation",
-    Kind.RETIREMENT: "scheduled retirement",
-    Kind.REBOOT: "scheduled reboot or outage",
-    Kind.STOPPING: "instance is stopping",
-    Kind.STOPPED: "instance is stopped",
-    Kind.SHUTTING_DOWN: "instance is shutting down",
-    Kind.TERMINATED: "instance is terminated",
-}
 _TAKEN_OVER = "the instance is off, but its Node has turned Ready since: another machine has it"
 
 
@@ -30,19 +19,19 @@ def clock(time: datetime) -> str:
 
 
 def describe(reason: Notice) -> str:
-    words = _WORDS[reason.kind]
+    words = reason.kind.row.words
     return f"{words} on {clock(reason.due)}" if reason.kind in MAINTENANCE else words
 
 
 def says(context: PlanContext, progress: Progress | None) -> str:
     """At most 130 characters, which is what `kubectl describe` shows."""
     if not (context.intent and progress):
-        noted = _TAKEN_OVER if context.belief.taken_over else describe(context.reasons[0])
+        noted = _TAKEN_OVER if context.evidence.taken_over else describe(context.reasons[0])
         return f"Noted by nodetender: {noted}"
     reason = describe(context.intent.reason)
     if context.level is Level.NONE:
         return f"NodeClaim deleted by nodetender: {reason}"
-    ends = [expiry(intent.reason, context.policy) for intent in context.budget.intents if intent.level]
+    ends = [expiry(intent.reason, context.policy) for intent in context.admission.intents if intent.level]
     until = "the instance is gone or back" if None in ends else clock(max(filter(None, ends)))
     return (
         f"{'Fenced' if context.level >= Level.FENCE else 'Cordoned'} by nodetender: {reason}; until {until}"
@@ -54,25 +43,29 @@ def rule(context: PlanContext) -> str:
         return f"{context.intent.reason.kind}/{'karpenter' if context.observed.is_karpenters else 'plain'}"
     if context.intents:
         return "wait"
-    return "undo" if context.old and context.observed.node else "none"
+    return "undo" if context.mark and context.observed.node else "none"
 
 
 def why(context: PlanContext) -> str:
-    if context.belief.taken_over:
+    if context.evidence.taken_over:
         return _TAKEN_OVER
     if context.observed.node and context.observed.node.mark_is_unreadable and context.level is Level.NONE:
         return "the Node's mark is damaged or from a newer release"
     if context.intent and (context.level > Level.NONE or context.intent.deletes_claims):
         return describe(context.intent.reason)
-    if context.budget.waiting:
-        return f"{describe(context.budget.waiting.reason)}: waiting for a budget slot"
+    return _why_nothing_is_due(context)
+
+
+def _why_nothing_is_due(context: PlanContext) -> str:
+    if context.admission.waiting:
+        return f"{describe(context.admission.waiting.reason)}: waiting for a budget slot"
     if later := {intent.start: intent.reason for intent in context.intents if intent.start}:
         return f"{describe(later[min(later)])}: waiting until {clock(min(later))}"
-    if context.belief.reasons:
-        reason = context.belief.reasons[0]
+    if context.evidence.reasons:
+        reason = context.evidence.reasons[0]
         spared = reason.kind in VOLUNTARY and why_spared(reason, context.observed, context.policy)
         return f"{describe(reason)}: {spared or 'there is nothing to do for it now'}"
-    return "the last reason has ended" if context.old else "no notice holds any longer"
+    return "the last reason has ended" if context.mark else "no notice holds any longer"
 
 
 def outcome_in_words(finished: Finished) -> str:

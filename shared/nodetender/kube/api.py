@@ -19,8 +19,8 @@ from nodetender.core.model.objects import (
     Node,
     NodeClaim,
     Object,
-    Pod,
 )
+from nodetender.core.model.pods import Pod, PodDisruptionBudget
 from nodetender.core.model.requests import KubeEvent
 from nodetender.errors import Conflict, Failure
 from nodetender.kube import rbac
@@ -38,6 +38,7 @@ _CAPA = "/apis/infrastructure.cluster.x-k8s.io/v1beta2"
 _KINDS: dict[type, tuple[str, str]] = {
     Node: (_CORE, "nodes"),
     Pod: (_CORE, "pods"),
+    PodDisruptionBudget: ("/apis/policy/v1", "poddisruptionbudgets"),
     NodeClaim: ("/apis/karpenter.sh/v1", "nodeclaims"),
     AWSMachine: (_CAPA, "awsmachines"),
     AWSMachinePool: (_CAPA, "awsmachinepools"),
@@ -69,11 +70,13 @@ class Api(Transport):
             return None
         return self._read(kind, reply, f"read {kind.__name__} {name}")
 
-    def all(self, kind: type[Named], as_: type[Listed], **query: Any) -> Iterator[Listed]:
+    def all(
+        self, kind: type[Named], as_: type[Listed], namespace: str = "", **query: Any
+    ) -> Iterator[Listed]:
         """Every object of a kind, a page at a time so that memory stays flat, with the fields of `as_`."""
         query, model = {"limit": PAGE} | query, _page_of(as_)
         while True:
-            reply = self.request("GET", _path(kind), query=query, read_seconds=LIST_SECONDS)
+            reply = self.request("GET", _path(kind, namespace), query=query, read_seconds=LIST_SECONDS)
             if reply.status == 404 and _is_optional(kind):
                 return
             page = self._read(model, reply, f"list {kind.__name__}s")
@@ -102,7 +105,7 @@ class Api(Transport):
         """The API server's cache is indexed by Node. Without it, every pod in the cluster may be read."""
         from_cache = {"resourceVersion": 0} if cached else {}
         name = re.sub(r"[\\,=]", r"\\\g<0>", node.name)
-        return tuple(self.all(Pod, Pod, fieldSelector=f"spec.nodeName={name}", **from_cache))
+        return tuple(self.all(Pod, Pod, "", fieldSelector=f"spec.nodeName={name}", **from_cache))
 
     def node_count(self) -> int:
         page = self._read(

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from nodetender.aws.ec2 import Answer, Ec2
 from nodetender.clock import Clock, wait_until
-from nodetender.core.model.notices import Kind
+from nodetender.core.model.kinds import Kind
 from nodetender.core.model.observed import Instance, NoInstance
 from nodetender.errors import Failure
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from nodetender.core.model.notices import STATES
+from nodetender.core.model.kinds import STATES
 from nodetender.core.model.objects import Node, NodeClaim, current_node
 from nodetender.core.model.observed import Instance
 from nodetender.core.model.requests import Work

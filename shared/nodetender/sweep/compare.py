@@ -12,12 +12,12 @@ from typing import TypeVar
 
 from nodetender.aws.autoscaling import AutoScaling, Member
 from nodetender.aws.ec2 import Answer, Ec2
-from nodetender.core.model.actions import Decision
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import AWSMachine
 from nodetender.core.model.observed import Instance, Observed
 from nodetender.core.model.pause import Pause
 from nodetender.core.model.requests import Request
+from nodetender.core.model.result import Result
 from nodetender.core.rules import left_alone
 from nodetender.core.steps import cluster_api
 from nodetender.errors import Failure
@@ -173,7 +173,7 @@ class _Comparer:
             )
             patches = tuple(cluster_api.label_machine(machine, instance.state))
             why = f"the instance of AWSMachine {machine.key} changed state unnoticed"
-            yield Finding(look, Decision(why, "machine", f"EC2 says {instance.state}", patches))
+            yield Finding(look, Result(why, "machine", f"EC2 says {instance.state}", patches))
 
     def _is_held_back_by_its_node(self, id: str) -> bool:
         """The consumer would not label such a machine, however often it was asked."""

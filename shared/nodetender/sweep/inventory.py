@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from nodetender.core.believe import SILENCE
+from nodetender.core.evidence.power import SILENCE
+from nodetender.core.model.kinds import Kind
 from nodetender.core.model.mark import ANNOTATION
-from nodetender.core.model.notices import Kind
 from nodetender.core.model.objects import AWSMachine, Lease, Node, NodeClaim, current_node
 from nodetender.core.steps.cluster_api import STATE_LABEL
 from nodetender.locate.fleet import LiveCluster

@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from nodetender.core.believe import may_be_gone
-from nodetender.core.model.actions import Complete, Decision, Heartbeat, Write, WriteSlot, is_undo
-from nodetender.core.model.notices import Hook, Kind, Notice
+from nodetender.core.evidence.power import may_be_gone
+from nodetender.core.model.actions import Heartbeat, Write, WriteSlot
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import Lease
 from nodetender.core.model.observed import NoInstance, Observed
 from nodetender.core.model.policy import Mode, Policy
 from nodetender.core.model.requests import Request, Work
+from nodetender.core.model.result import Result
 from nodetender.core.plan import plan
 
 # Auto Scaling's answer may trail a hook that has only just begun.
@@ -31,7 +33,7 @@ class Suspect:
 @dataclass(frozen=True)
 class Finding:
     request: Request
-    decision: Decision  # what the consumer is expected to do
+    decision: Result  # what the consumer is expected to do
     after_the_others: bool = False  # it wants a slot that another finding frees
     dry_run: bool = False
 
@@ -118,7 +120,7 @@ def _is_wanted(write: Write, look: Request, lease: Lease) -> bool:
     if isinstance(write, Heartbeat):
         # A recorded hook has its follow-ups, unless the cluster is paused.
         return lease.paused or any(notice.hook for notice in look.notices)
-    return not lease.paused or is_undo(write) or isinstance(write, Complete)
+    return not lease.paused or write.undoes
 
 
 def _recorded(suspect: Suspect) -> tuple[Notice, ...]:

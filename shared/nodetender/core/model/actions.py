@@ -1,71 +1,134 @@
 """What a plan asks for, as plain data. `str` gives the words for the decision log."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, ClassVar
 
+from nodetender.core.model.mark import Addition
 from nodetender.core.model.notices import Hook, Notice
-from nodetender.core.model.objects import Lease, Object, Pod
-from nodetender.core.model.requests import FollowUp, KubeEvent
+from nodetender.core.model.objects import Lease, Object
+from nodetender.core.model.pods import Pod
+from nodetender.core.model.requests import KubeEvent
 
 
-@dataclass(frozen=True)
-class Patch:
+@dataclass(frozen=True, eq=False)
+class Action:
+    """It names what it needs first. Nothing else orders actions: the rest run side by side."""
+
+    needs: tuple["Action", ...] = field(default=(), kw_only=True, repr=False)  # these must have succeeded
+
+
+@dataclass(frozen=True, eq=False)
+class Write(Action):
+    """A call to Kubernetes or AWS."""
+
+    @property
+    def undoes(self) -> bool:
+        """It only takes away what we added."""
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Patch(Write):
     target: Object
     body: dict[str, Any]
     summary: str
     subresource: str = ""
-    undoes: bool = False  # only takes away what we added
 
     def __str__(self) -> str:
         return f"{self.summary} {type(self.target).__name__} {self.target.key}"
 
 
-@dataclass(frozen=True)
-class Delete:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PatchNode(Patch):
+    adds: tuple[Addition, ...]
+    removes: tuple[Addition, ...]
+    unmarks: bool
+
+    @property
+    def undoes(self) -> bool:
+        return not self.adds and (bool(self.removes) or self.unmarks)
+
+
+@dataclass(frozen=True, eq=False)
+class Delete(Write):
+    """Of a Node or a NodeClaim."""
+
     target: Object
-    grace_seconds: int | None = None
 
     def __str__(self) -> str:
         return f"delete {type(self.target).__name__} {self.target.key}"
 
 
-@dataclass(frozen=True)
-class Evict:
+@dataclass(frozen=True, eq=False)
+class PodWrite(Write):
+    """Whatever the API server answers, it is this pod's problem alone."""
+
     pod: Pod
+    verb: ClassVar[str]
 
     def __str__(self) -> str:
-        return f"evict Pod {self.pod.key}"
+        return f"{self.verb} Pod {self.pod.key}"
 
 
-@dataclass(frozen=True)
-class WriteSlot:
+@dataclass(frozen=True, eq=False)
+class Evict(PodWrite):
+    verb = "evict"
+
+
+@dataclass(frozen=True, eq=False)
+class DeletePod(PodWrite):
+    """The one action that overrides a PDB."""
+
+    grace_seconds: int
+    verb = "delete"
+
+
+@dataclass(frozen=True, eq=False)
+class PatchPod(PodWrite):
+    body: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class GiveBack(PatchPod):
+    verb = "give back"
+
+    @property
+    def undoes(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class WriteSlot(Write):
     lease: Lease
     taken: bool
+
+    @property
+    def undoes(self) -> bool:
+        return not self.taken
 
     def __str__(self) -> str:
         return f"{'take' if self.taken else 'free'} a budget slot"
 
 
-@dataclass(frozen=True)
-class Heartbeat:
+@dataclass(frozen=True, eq=False)
+class Heartbeat(Write):
     hook: Hook
-    proves: bool = False  # that the hook waits, which the actions after it rely on
 
     def __str__(self) -> str:
         return f"send a heartbeat to hook {self.hook.name}"
 
 
-@dataclass(frozen=True)
-class Complete:
+@dataclass(frozen=True, eq=False)
+class Complete(Write):
     hook: Hook
 
     def __str__(self) -> str:
         return f"complete hook {self.hook.name}"
 
 
-@dataclass(frozen=True)
-class Forward:
+@dataclass(frozen=True, eq=False)
+class Forward(Write):
     """Passes the warning to Karpenter's own queue, where the cluster has one."""
 
     event_id: str
@@ -74,44 +137,41 @@ class Forward:
         return "forward the warning to Karpenter"
 
 
-@dataclass(frozen=True)
-class Started:
-    """Reported once for an instance. It follows the write that makes it true."""
+@dataclass(frozen=True, eq=False)
+class Report(Action):
+    """Told to people afterwards, if the writes that it needs have made it true."""
+
+
+@dataclass(frozen=True, eq=False)
+class PostEvent(Report):
+    event: KubeEvent
+
+
+@dataclass(frozen=True, eq=False)
+class Started(Report):
+    """Once for a disruption."""
 
     reason: Notice
     voluntary: bool
 
 
-@dataclass(frozen=True)
-class Finished:
-    """The instance's one outcome. It follows the write that makes it true."""
+class Outcome(StrEnum):
+    DRAINED = "drained"
+    TIMED_OUT = "timed-out"
+    FENCED = "fenced"
+    STOPPED = "stopped"
+    GONE = "gone"
+    UNDONE = "undone"
+    CLAIM_DELETED = "claim-deleted"
 
-    result: str
+
+@dataclass(frozen=True, eq=False)
+class Finished(Report):
+    """A disruption's one outcome."""
+
+    result: Outcome
     reason: Notice
     evicted: int = 0
     blocked: dict[str, str] = field(default_factory=dict)
     deleted: tuple[str, ...] = ()
     seconds_left: int | None = None
-
-
-Write = Patch | Delete | Evict | WriteSlot | Heartbeat | Complete | Forward
-Action = Write | KubeEvent | Started | Finished
-
-
-def is_undo(write: Write) -> bool:
-    return (isinstance(write, Patch) and write.undoes) or (isinstance(write, WriteSlot) and not write.taken)
-
-
-@dataclass(frozen=True)
-class Decision:
-    why: str
-    rule: str = "none"
-    evidence: str = ""
-    actions: tuple[Action, ...] = ()  # in order; the first failure stops the rest
-    reasons: tuple[Notice, ...] = ()
-    requeue_at: datetime | None = None
-    follow_up: FollowUp | None = None  # if that look is ours to send
-
-    @property
-    def writes(self) -> list[Write]:
-        return [action for action in self.actions if isinstance(action, Write)]

@@ -1,4 +1,4 @@
-"""The mark is our one annotation on a Node: why we touched it, what we added, and who looks next.
+"""The mark is our one annotation on a Node: why we touched it, what we added, and who comes back next.
 
 Marks outlive releases. Unknown keys are ignored, so a key that is safe to miss can be added. Anything else
 needs a new version number, and that includes a new default: a value that equals its default is not written.
@@ -10,7 +10,9 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
-from nodetender.core.model.notices import REASONS, InstanceId, Notice, Time, Value
+from nodetender.core.model.kinds import REASONS
+from nodetender.core.model.notices import Notice
+from nodetender.core.model.values import InstanceId, Time, Value
 
 ANNOTATION = "nodetender.io/mark"
 
@@ -25,7 +27,7 @@ class Progress(Value):
     """Present from the first thing that we do to a Node, until it is undone."""
 
     drain_start: Time | None = None
-    pods: int = 0  # the most that any look found still to leave
+    pods: int = 0  # the most that any pass found still to leave
     blocked: dict[str, str] = Field(default_factory=dict)  # pod -> what refused its eviction
     deleted: tuple[str, ...] = ()  # at the deadline
     finished: bool = False
@@ -40,8 +42,8 @@ class Mark(Value):
     karpenter: bool = False  # the Node had a NodeClaim
     progress: Progress | None = None
     requeue_at: Time | None = Field(None, alias="look_at")
-    # The message whose follow-up makes that look. Other messages send none, so follow-ups don't multiply.
-    # Without one, the look is left to the sweep.
+    # The id of the message whose follow-up makes that pass. Other messages send none, so follow-ups do not
+    # multiply. Without an owner, the pass is left to the sweep.
     requeue_owner: str | None = Field(None, alias="booked_by")
 
     @field_validator("reasons")
@@ -52,7 +54,7 @@ class Mark(Value):
         return reasons
 
     def with_refusals(self, blocked: Mapping[str, str]) -> Self:
-        """Refusals are learnt after the mark is written, so they reach the next look in its follow-up."""
+        """Refusals are learnt after the mark is written, so they reach the next pass in its follow-up."""
         if not self.progress:
             return self
         progress = self.progress.model_copy(update={"blocked": {**self.progress.blocked, **blocked}})

@@ -1,54 +1,14 @@
-"""A notice is one thing that AWS, or the sweep, says about one instance."""
+"""A notice is one thing that AWS, or the sweep, says about one instance. One that holds is a reason."""
 
-from datetime import UTC, datetime, timedelta
-from enum import StrEnum
-from typing import Annotated, Self
+from datetime import datetime, timedelta
+from typing import Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import Field, model_validator
+
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.values import Text, Time, Value
 
 NOTICE_PERIOD = timedelta(minutes=2)  # that a Spot warning gives
-ROUNDING = timedelta(seconds=1)  # AWS and Kubernetes give times in whole seconds
-INSTANCE_ID = r"i-(?:[0-9a-f]{17}|[0-9a-f]{8})"
-
-# Checked strictly, because EC2 filters would take `*` and `?` for wildcards.
-InstanceId = Annotated[str, StringConstraints(pattern=f"^{INSTANCE_ID}$")]
-# Bounded, so that adding a duration can never overflow.
-Time = Annotated[
-    AwareDatetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))
-]
-Text = Annotated[str, StringConstraints(max_length=1600)]
-
-
-class Value(BaseModel):
-    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
-
-
-class Kind(StrEnum):
-    SPOT = "spot"
-    HIBERNATE = "hibernate"
-    RESERVATION = "reservation"
-    HOOK = "hook"
-    IN_SERVICE = "in-service"
-    REBALANCE = "rebalance"
-    RETIREMENT = "retirement"
-    REBOOT = "reboot"  # any maintenance that the instance comes back from
-    MISSING = "missing"  # the sweep found that EC2 does not list the instance
-    PENDING = "pending"
-    RUNNING = "running"
-    STOPPING = "stopping"
-    STOPPED = "stopped"
-    SHUTTING_DOWN = "shutting-down"
-    TERMINATED = "terminated"
-
-
-WARNINGS = (Kind.SPOT, Kind.HIBERNATE, Kind.RESERVATION)
-MAINTENANCE = (Kind.RETIREMENT, Kind.REBOOT)
-VOLUNTARY = (*MAINTENANCE, Kind.REBALANCE)
-UP = (Kind.PENDING, Kind.RUNNING)
-DOWN = (Kind.STOPPING, Kind.STOPPED, Kind.SHUTTING_DOWN, Kind.TERMINATED)
-OFF = (Kind.STOPPED, Kind.TERMINATED)
-STATES = (*UP, *DOWN)  # in the order that an instance goes through them
-REASONS = (*WARNINGS, Kind.HOOK, *VOLUNTARY, *DOWN)  # the kinds that can be a reason to act
 
 
 class Hook(Value):
@@ -72,7 +32,7 @@ class Notice(Value):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if (self.kind in (*WARNINGS, *MAINTENANCE)) != bool(self.deadline):
+        if self.kind.row.has_deadline != bool(self.deadline):
             raise ValueError("warnings and maintenance, and only they, have a deadline")
         if (self.kind is Kind.HOOK) != bool(self.hook):
             raise ValueError("a hook notice, and only that, has a hook")
@@ -87,6 +47,13 @@ class Notice(Value):
     def due(self) -> datetime:
         return self.deadline or self.time
 
+    @property
+    def waiting_hook(self) -> Hook | None:
+        return None if self.over else self.hook
+
+    def is_live_warning(self, now: datetime) -> bool:
+        return self.kind.row.proves_itself and now < self.due
+
     def is_live(self, now: datetime) -> bool:
-        """A live notice is urgent, and is evidence by itself."""
-        return (self.kind in WARNINGS and now < self.due) or (self.kind is Kind.HOOK and not self.over)
+        """A warning before its deadline, or a hook that waits. It is urgent, and needs no word from EC2."""
+        return self.is_live_warning(now) or bool(self.waiting_hook)

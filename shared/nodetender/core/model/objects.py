@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import AliasPath, Field, ValidationError
 
 from nodetender.core.model.mark import ANNOTATION, Mark
-from nodetender.core.model.notices import INSTANCE_ID, Value
 from nodetender.core.model.pause import Pause
+from nodetender.core.model.values import INSTANCE_ID, Value
 
 EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 FENCE_TAINT = "node.kubernetes.io/out-of-service"
@@ -26,10 +26,6 @@ def instance_id_in(provider_id: str | None) -> str | None:
     return match[1] if match else None
 
 
-def _at(*path: str) -> AliasPath:
-    return AliasPath(*path)
-
-
 class Owner(Value):
     kind: str
     name: str
@@ -37,8 +33,8 @@ class Owner(Value):
 
 
 class Named(Value):
-    name: str = Field(validation_alias=_at("metadata", "name"))
-    namespace: str = Field("", validation_alias=_at("metadata", "namespace"))
+    name: str = Field(validation_alias=AliasPath("metadata", "name"))
+    namespace: str = Field("", validation_alias=AliasPath("metadata", "namespace"))
 
     @property
     def key(self) -> str:
@@ -46,20 +42,22 @@ class Named(Value):
 
 
 class Object(Named):
-    uid: str = Field(validation_alias=_at("metadata", "uid"))
-    version: str = Field(validation_alias=_at("metadata", "resourceVersion"))
-    created: datetime = Field(validation_alias=_at("metadata", "creationTimestamp"))
-    deletion: datetime | None = Field(None, validation_alias=_at("metadata", "deletionTimestamp"))
-    labels: dict[str, str] = Field(default_factory=dict, validation_alias=_at("metadata", "labels"))
-    annotations: dict[str, str] = Field(default_factory=dict, validation_alias=_at("metadata", "annotations"))
-    owners: tuple[Owner, ...] = Field((), validation_alias=_at("metadata", "ownerReferences"))
+    uid: str = Field(validation_alias=AliasPath("metadata", "uid"))
+    version: str = Field(validation_alias=AliasPath("metadata", "resourceVersion"))
+    created: datetime = Field(validation_alias=AliasPath("metadata", "creationTimestamp"))
+    deletion: datetime | None = Field(None, validation_alias=AliasPath("metadata", "deletionTimestamp"))
+    labels: dict[str, str] = Field(default_factory=dict, validation_alias=AliasPath("metadata", "labels"))
+    annotations: dict[str, str] = Field(
+        default_factory=dict, validation_alias=AliasPath("metadata", "annotations")
+    )
+    owners: tuple[Owner, ...] = Field((), validation_alias=AliasPath("metadata", "ownerReferences"))
 
 
 class Hosted(Named):
     """An object that stands for an instance, with just enough of it to say which."""
 
-    provider_id: str | None = Field(None, validation_alias=_at("spec", "providerID"))
-    spec_instance_id: str | None = Field(None, validation_alias=_at("spec", "instanceID"))
+    provider_id: str | None = Field(None, validation_alias=AliasPath("spec", "providerID"))
+    spec_instance_id: str | None = Field(None, validation_alias=AliasPath("spec", "instanceID"))
 
     @property
     def instance_id(self) -> str | None:
@@ -73,13 +71,13 @@ class Condition(Value):
 
 
 class Node(Object, Hosted):
-    finalizers: tuple[str, ...] = Field((), validation_alias=_at("metadata", "finalizers"))
-    cordoned: bool = Field(False, validation_alias=_at("spec", "unschedulable"))
+    finalizers: tuple[str, ...] = Field((), validation_alias=AliasPath("metadata", "finalizers"))
+    cordoned: bool = Field(False, validation_alias=AliasPath("spec", "unschedulable"))
     # Kept whole, because a patch replaces the list.
-    taints: tuple[dict[str, Any], ...] = Field((), validation_alias=_at("spec", "taints"))
-    conditions: tuple[Condition, ...] = Field((), validation_alias=_at("status", "conditions"))
-    volumes: tuple[Any, ...] = Field((), validation_alias=_at("status", "volumesAttached"))
-    kubelet_version: str = Field("", validation_alias=_at("status", "nodeInfo", "kubeletVersion"))
+    taints: tuple[dict[str, Any], ...] = Field((), validation_alias=AliasPath("spec", "taints"))
+    conditions: tuple[Condition, ...] = Field((), validation_alias=AliasPath("status", "conditions"))
+    volumes: tuple[Any, ...] = Field((), validation_alias=AliasPath("status", "volumesAttached"))
+    kubelet_version: str = Field("", validation_alias=AliasPath("status", "nodeInfo", "kubeletVersion"))
 
     def has_taint(self, key: str) -> bool:
         return any(taint["key"] == key for taint in self.taints)
@@ -128,38 +126,18 @@ def current_node(nodes: Iterable[Node]) -> Node | None:
 
 
 class NodeClaim(Object, Hosted):
-    provider_id: str | None = Field(None, validation_alias=_at("status", "providerID"))
-    node_name: str | None = Field(None, validation_alias=_at("status", "nodeName"))
-    class_group: str = Field("", validation_alias=_at("spec", "nodeClassRef", "group"))
-
-
-class Toleration(Value):
-    key: str = ""
-    effect: str = ""
-
-
-class Writer(Value):
-    node_name: Any = Field(None, validation_alias=_at("fieldsV1", "f:spec", "f:nodeName"))
-
-
-class Pod(Object):
-    writers: tuple[Writer, ...] = Field((), validation_alias=_at("metadata", "managedFields"))
-    grace_seconds: int = Field(30, validation_alias=_at("spec", "terminationGracePeriodSeconds"))
-    priority_class: str = Field("", validation_alias=_at("spec", "priorityClassName"))
-    tolerations: tuple[Toleration, ...] = Field((), validation_alias=_at("spec", "tolerations"))
-    phase: str = Field("", validation_alias=_at("status", "phase"))
-
-    @property
-    def is_pinned(self) -> bool:
-        """Its creator named the Node, so no cordon keeps it out. The scheduler's binding leaves no entry."""
-        return any(writer.node_name is not None for writer in self.writers)
+    provider_id: str | None = Field(None, validation_alias=AliasPath("status", "providerID"))
+    node_name: str | None = Field(None, validation_alias=AliasPath("status", "nodeName"))
+    class_group: str = Field("", validation_alias=AliasPath("spec", "nodeClassRef", "group"))
 
 
 class Lease(Value):
     """Holds a cluster's budget slots and its pause switch. Without a version, it does not exist yet."""
 
-    version: str | None = Field(None, validation_alias=_at("metadata", "resourceVersion"))
-    annotations: dict[str, str] = Field(default_factory=dict, validation_alias=_at("metadata", "annotations"))
+    version: str | None = Field(None, validation_alias=AliasPath("metadata", "resourceVersion"))
+    annotations: dict[str, str] = Field(
+        default_factory=dict, validation_alias=AliasPath("metadata", "annotations")
+    )
 
     @property
     def paused(self) -> bool:
@@ -185,15 +163,15 @@ class Lease(Value):
 
 
 class AWSMachine(Object, Hosted):
-    state: str | None = Field(None, validation_alias=_at("status", "instanceState"))
+    state: str | None = Field(None, validation_alias=AliasPath("status", "instanceState"))
 
 
 class AWSMachinePool(Object):
-    group_arn: str = Field("", validation_alias=_at("spec", "providerID"))
-    provider_ids: tuple[str, ...] = Field((), validation_alias=_at("spec", "providerIDList"))
-    launch_template_id: str = Field("", validation_alias=_at("status", "launchTemplateID"))
-    instances: tuple[dict[str, str], ...] = Field((), validation_alias=_at("status", "instances"))
+    group_arn: str = Field("", validation_alias=AliasPath("spec", "providerID"))
+    provider_ids: tuple[str, ...] = Field((), validation_alias=AliasPath("spec", "providerIDList"))
+    launch_template_id: str = Field("", validation_alias=AliasPath("status", "launchTemplateID"))
+    instances: tuple[dict[str, str], ...] = Field((), validation_alias=AliasPath("status", "instances"))
 
 
 class CapiCluster(Object):
-    paused: bool = Field(False, validation_alias=_at("spec", "paused"))
+    paused: bool = Field(False, validation_alias=AliasPath("spec", "paused"))

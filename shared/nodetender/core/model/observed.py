@@ -1,12 +1,15 @@
-"""What one look found out about an instance."""
+"""What one pass found out about an instance."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
 
-from nodetender.core.model.notices import ROUNDING, Hook, Kind, Notice
-from nodetender.core.model.objects import Lease, Node, NodeClaim, Pod
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.notices import Hook, Notice
+from nodetender.core.model.objects import Lease, Node, NodeClaim
+from nodetender.core.model.pods import Pod
+from nodetender.core.model.values import ROUNDING
 
 CAPA_CLUSTER_TAG = "sigs.k8s.io/cluster-api-provider-aws/cluster/"
 GROUP_TAG = "aws:autoscaling:groupName"
@@ -66,22 +69,27 @@ class Observed:
     instance: Instance | NoInstance = NoInstance.UNKNOWN
     node: Node | None = None
     claims: tuple[NodeClaim, ...] = ()
-    pods: tuple[Pod, ...] | None = None  # listed only by the booked follow-up
+    pods: tuple[Pod, ...] | None = None  # None unless this pass lists them
     lease: Lease = field(default_factory=Lease)
     node_count: int = 0  # counted only for voluntary work
     scheduled: tuple[Notice, ...] = ()  # the maintenance that EC2 itself lists
     ended_hooks: frozenset[Hook] = frozenset()  # Auto Scaling said that these no longer wait
     home_region: str | None = None  # ours, if the cluster's instances are known to live in this account
     hint: Instance | None = None  # an earlier answer, which is no evidence of the state
+    scan_due: datetime | None = None  # its objects are not known, and the scan that could tell must wait
 
     @property
     def objects(self) -> tuple[Node | NodeClaim, ...]:
         return (self.node, *self.claims) if self.node else self.claims
 
     @property
+    def last_known(self) -> Instance | None:
+        return self.instance if isinstance(self.instance, Instance) else self.hint
+
+    @property
     def restarted(self) -> datetime | None:
         """When the instance was last started, if its Node was there before."""
-        instance = self.instance if isinstance(self.instance, Instance) else self.hint
+        instance = self.last_known
         if instance and self.node and instance.launched > self.node.created + ROUNDING:
             return instance.launched
         return None

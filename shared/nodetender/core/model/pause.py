@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from nodetender.core.model.notices import Time, Value
+from nodetender.core.model.values import Time, Value
 
 LONG_PAUSE = timedelta(days=1)
 

@@ -1,23 +1,26 @@
-"""A look is a request to reconcile one instance. As a queued message it is a follow-up.
+"""A request asks for one instance to be reconciled. One that we queue ourselves is a follow-up.
 
 Follow-ups outlive releases, and change by the same rules as the mark.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from nodetender.core.model.kinds import STATES
 from nodetender.core.model.mark import Mark
-from nodetender.core.model.notices import InstanceId, Notice, Time, Value
+from nodetender.core.model.notices import Notice
+from nodetender.core.model.values import InstanceId, Time, Value
 
 VERSION_KEY = "nodetender"
 LONGEST_DELAY = timedelta(minutes=15)  # that SQS allows
-# A first look only cordons. Evicting a moment later, behind the rest of a storm's warnings, keeps pods
+# A first pass only cordons. Evicting a moment later, behind the rest of a storm's warnings, keeps pods
 # from landing on the next doomed node.
 EVICTION_DELAY = timedelta(seconds=1)
 POLL = timedelta(seconds=5)  # well inside the shortest heartbeat timeout, 30 s
+LONGEST_PAUSE = timedelta(seconds=30)  # between two passes over a drain
 
 
 class KubeEvent(Value):
@@ -64,13 +67,13 @@ class FollowUp:
     at: datetime
     urgent: bool = False  # goes to the warnings queue
 
-    def carrying(self, **more: Any) -> "FollowUp":
-        return FollowUp(self.request.model_copy(update=more), self.at, self.urgent)
+    def carrying(self, **more: Any) -> Self:
+        return replace(self, request=self.request.model_copy(update=more))
 
 
 @dataclass(frozen=True)
 class Work:
-    """The looks of one batch that name one instance, by message id."""
+    """The requests of one batch that name one instance, by message id."""
 
     requests: dict[str, Request]
 
@@ -87,12 +90,20 @@ class Work:
         return tuple(notice for request in self.requests.values() for notice in request.notices)
 
     @property
+    def state_changes(self) -> tuple[Notice, ...]:
+        return tuple(notice for notice in self.notices if notice.kind in STATES)
+
+    @property
+    def only_brings_events(self) -> bool:
+        return bool(self.place) and not (self.notices or self.carried() or self.swept)
+
+    @property
     def swept(self) -> bool:
         return any(request.swept for request in self.requests.values())
 
     @property
     def place(self) -> Request | None:
-        """A look that says where the instance's objects were."""
+        """A request that says where the instance's objects were."""
         return max(
             (request for request in self.requests.values() if request.cluster),
             key=lambda request: bool(request.node),
@@ -100,12 +111,12 @@ class Work:
         )
 
     def carried(self, requeue_owner: str | None = None) -> Mark | None:
-        """The copy of the mark that came with a follow-up, by preference the one of this booking."""
+        """The copy of the mark that came with a follow-up, by preference the one that names this owner."""
         marks = [request.mark for request in self.requests.values() if request.mark]
         return max(marks, key=lambda mark: mark.requeue_owner == requeue_owner, default=None)
 
-    def holds(self, mark: Mark) -> bool:
-        """Whether this is the booked follow-up, or a redelivery of the message that booked it."""
+    def owns_requeue(self, mark: Mark) -> bool:
+        """Whether this is the message that the mark names as requeue owner, or its follow-up."""
         carried = self.carried(mark.requeue_owner)
         return mark.requeue_owner in self.requests or bool(
             carried and carried.requeue_owner == mark.requeue_owner

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from nodetender.core.model.actions import Patch
-from nodetender.core.model.notices import Kind
+from nodetender.core.model.kinds import Kind
 from nodetender.core.model.objects import (
     AWSMachine,
     AWSMachinePool,
@@ -76,7 +77,8 @@ def update_pool(pool: AWSMachinePool, members: Mapping[str, Node | None], now: d
     if versions != known:
         instances = [{"instanceID": id} | ({"version": v} if v else {}) for id, v in versions.items()]
         # The controller ignores a change of status alone.
-        return [Patch(pool, {"status": {"instances": instances}}, "list the instances of", "status"), nudge]
+        listing = Patch(pool, {"status": {"instances": instances}}, "list the instances of", "status")
+        return [listing, replace(nudge, needs=(listing,))]
     # We may have crashed between those two writes.
     controller_lags = pool.provider_ids and set(map(instance_id_in, pool.provider_ids)) != set(members)
     nudged = pool.annotations.get(NUDGE_ANNOTATION, "").startswith(digest)

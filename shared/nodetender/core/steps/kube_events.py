@@ -5,37 +5,26 @@ from datetime import datetime
 
 from nodetender.core import wording
 from nodetender.core.context import PlanContext
-from nodetender.core.model.actions import Finished
+from nodetender.core.model.actions import Finished, Outcome, PatchNode, PostEvent
+from nodetender.core.model.kinds import Family
 from nodetender.core.model.mark import ANNOTATION, Addition
-from nodetender.core.model.notices import Kind
 from nodetender.core.model.objects import Node, NodeClaim
 from nodetender.core.model.requests import KubeEvent
-from nodetender.core.steps.node import Change
 
-# Where Karpenter has an Event reason for the same thing it is spelt its way, so that alerts keep working.
-_OF_NOTICE = {
-    Kind.SPOT: "SpotInterrupted",
-    Kind.HIBERNATE: "SpotInterrupted",
-    Kind.RESERVATION: "CapacityReservationInstanceInterrupted",
-    Kind.HOOK: "LifecycleHookWaiting",
-    Kind.REBALANCE: "SpotRebalanceRecommendation",
-    Kind.RETIREMENT: "InstanceUnhealthy",
-    Kind.REBOOT: "InstanceUnhealthy",
-    Kind.STOPPING: "InstanceStopping",
-    Kind.STOPPED: "InstanceStopping",
-    Kind.SHUTTING_DOWN: "InstanceTerminating",
-    Kind.TERMINATED: "InstanceTerminating",
-}
-_OF_OUTCOME = {"drained": "Drained", "timed-out": "DrainTimedOut"}
+_OF_OUTCOME = {Outcome.DRAINED: "Drained", Outcome.TIMED_OUT: "DrainTimedOut"}
 
 
-def of_news(context: PlanContext) -> Iterator[KubeEvent]:
-    for reason in context.belief.reasons:
+def of_news(context: PlanContext) -> Iterator[PostEvent]:
+    for reason in context.evidence.reasons:
         if not reason.over and not context.is_recorded(reason):
             note = f"{context.work.instance_id}: {wording.describe(reason)}"
-            warning = reason.kind is not Kind.REBALANCE
+            warning = reason.kind.row.family is not Family.ADVICE
             yield from _on(
-                context.observed.objects, _OF_NOTICE[reason.kind], note, reason.time, warning=warning
+                context.observed.objects,
+                str(reason.kind.row.event_reason),
+                note,
+                reason.time,
+                warning=warning,
             )
     if (node := context.observed.node) and node.mark_is_unreadable:
         note = f"The annotation {ANNOTATION} is damaged or from a newer release, so nothing is undone."
@@ -43,31 +32,33 @@ def of_news(context: PlanContext) -> Iterator[KubeEvent]:
         yield from _on([node], "MarkUnreadable", note, node.created)
 
 
-def of_change(context: PlanContext, change: Change) -> Iterator[KubeEvent]:
+def of_patch(context: PlanContext, patch: PatchNode | None) -> Iterator[PostEvent]:
+    if not patch:
+        return
     for reason, happened, warning in (
-        ("Cordoned", Addition.CORDON in change.adds, True),
-        ("Fenced", Addition.FENCE in change.adds, True),
-        ("Unfenced", Addition.FENCE in change.removes, False),
-        ("Uncordoned", Addition.CORDON in change.removes, False),
+        ("Cordoned", Addition.CORDON in patch.adds, True),
+        ("Fenced", Addition.FENCE in patch.adds, True),
+        ("Unfenced", Addition.FENCE in patch.removes, False),
+        ("Uncordoned", Addition.CORDON in patch.removes, False),
     ):
         if happened:
             note = f"{reason} by nodetender: {wording.why(context)}"
             yield from _on([context.observed.node], reason, note, context.now, warning=warning)
 
 
-def of_outcome(context: PlanContext, finished: Finished | None) -> Iterator[KubeEvent]:
+def of_outcome(context: PlanContext, finished: Finished | None) -> Iterator[PostEvent]:
     if finished and (reason := _OF_OUTCOME.get(finished.result)):
         note = wording.outcome_in_words(finished)
-        warning = bool(finished.blocked) or finished.result != "drained"
+        warning = bool(finished.blocked) or finished.result is not Outcome.DRAINED
         yield from _on([context.observed.node], reason, note, context.now, warning=warning)
 
 
-def of_claims_deleted(context: PlanContext) -> Iterator[KubeEvent]:
+def of_claims_deleted(context: PlanContext) -> Iterator[PostEvent]:
     note = f"NodeClaim deleted by nodetender: {_cause(context)}"
     return _on(context.observed.objects, "TerminatingOnInterruption", note, context.now)
 
 
-def of_node_deleted(context: PlanContext) -> Iterator[KubeEvent]:
+def of_node_deleted(context: PlanContext) -> Iterator[PostEvent]:
     return _on(
         [context.observed.node], "NodeDeleted", f"Node deleted by nodetender: {_cause(context)}", context.now
     )
@@ -84,9 +75,9 @@ def _on(
     time: datetime,
     *,
     warning: bool = True,
-) -> Iterator[KubeEvent]:
+) -> Iterator[PostEvent]:
     for target in filter(None, targets):
-        yield KubeEvent(
+        event = KubeEvent(
             kind="Node" if isinstance(target, Node) else "NodeClaim",
             name=target.name,
             uid=target.uid,
@@ -95,3 +86,4 @@ def _on(
             time=time,
             warning=warning,
         )
+        yield PostEvent(event)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nodetender.core.model.actions import Patch
+from nodetender.core.model.actions import PatchNode
+from nodetender.core.model.intent import Level
 from nodetender.core.model.mark import ANNOTATION, Addition, Mark
 from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT, Node
-from nodetender.core.rules import Level
 
 _FENCE = {"key": FENCE_TAINT, "value": "nodeshutdown", "effect": "NoExecute"}
 _FROM_LEVEL = {Addition.CORDON: Level.CORDON, Addition.EXCLUSION: Level.DRAIN, Addition.FENCE: Level.FENCE}
@@ -43,32 +43,28 @@ def change_to(level: Level, node: Node) -> Change:
     )
 
 
-def node_patch(node: Node, change: Change, mark: Mark | None) -> Patch | None:
+def node_patch(node: Node, change: Change, mark: Mark | None) -> PatchNode | None:
+    """The change and its record are one patch, so that no crash can part them."""
     rewrites_mark = mark != node.mark and not node.mark_is_unreadable
     if not change and not rewrites_mark:
         return None
+    body = _body(node, change)
+    if rewrites_mark:
+        body["metadata"]["annotations"] = {ANNOTATION: mark and mark.to_json()}
+    verbs = [_VERBS[one][0] for one in change.adds] + [_VERBS[one][1] for one in change.removes]
+    summary = ", ".join(verbs) or ("mark" if mark else "unmark")
+    return PatchNode(node, body, summary, adds=change.adds, removes=change.removes, unmarks=not mark)
+
+
+def _body(node: Node, change: Change) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     spec: dict[str, Any] = {}
-    if rewrites_mark:
-        metadata["annotations"] = {ANNOTATION: mark and mark.to_json()}
     changed = (*change.adds, *change.removes)
     if Addition.CORDON in changed:
         spec["unschedulable"] = Addition.CORDON in change.adds or None
     if Addition.EXCLUSION in changed:
         metadata["labels"] = {EXCLUSION_LABEL: "true" if Addition.EXCLUSION in change.adds else None}
     if Addition.FENCE in changed:
-        taints = [taint for taint in node.taints if not _is_our_fence(taint)]
-        if Addition.FENCE in change.adds:
-            taints.append(_FENCE)
-        spec["taints"] = taints or None
-    verbs = [_VERBS[addition][addition in change.removes] for addition in changed]
-    return Patch(
-        node,
-        {"metadata": metadata, "spec": spec},
-        summary=", ".join(verbs) or ("mark" if mark else "unmark"),
-        undoes=not change.adds and (bool(change.removes) or not mark),
-    )
-
-
-def _is_our_fence(taint: dict[str, Any]) -> bool:
-    return _FENCE.items() <= taint.items()
+        others = [taint for taint in node.taints if not _FENCE.items() <= taint.items()]
+        spec["taints"] = [*others, _FENCE] if Addition.FENCE in change.adds else others or None
+    return {"metadata": metadata, "spec": spec}

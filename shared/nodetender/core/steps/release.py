@@ -1,7 +1,7 @@
 """A released pod is one that its ReplicaSet has let go of, so that a replacement starts while it serves."""
 
-from nodetender.core.model.actions import Patch
-from nodetender.core.model.objects import Pod
+from nodetender.core.model.actions import GiveBack
+from nodetender.core.model.pods import Pod
 
 HASH_LABEL = "pod-template-hash"  # by which a Deployment's ReplicaSet selects its pods
 RELEASED_LABEL = "nodetender.io/released"  # holds that hash meanwhile
@@ -11,7 +11,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 HOLDS_KARPENTER = '"holds_karpenter":true'
 
 
-def give_back(pod: Pod) -> Patch:
+def give_back(pod: Pod) -> GiveBack:
     """The ReplicaSet adopts the pod again, and then ends whichever of its pods is the extra one."""
     # A hash that somebody has put back by hand stays as it is.
     labels = {HASH_LABEL: pod.labels.get(HASH_LABEL, pod.labels[RELEASED_LABEL]), RELEASED_LABEL: None}
@@ -19,4 +19,4 @@ def give_back(pod: Pod) -> Patch:
     if HOLDS_KARPENTER in pod.annotations.get(RECORD_ANNOTATION, ""):
         annotations[DO_NOT_DISRUPT] = None
     body = {"metadata": {"labels": labels, "annotations": annotations}}
-    return Patch(pod, body, summary="give back", undoes=True)
+    return GiveBack(pod, body)

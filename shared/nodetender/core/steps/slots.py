@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from nodetender.core.model.actions import WriteSlot
-from nodetender.core.model.notices import VOLUNTARY
+from nodetender.core.model.intent import Intent, Level
+from nodetender.core.model.mark import Mark
 from nodetender.core.model.objects import SLOT_PREFIX, Lease
 from nodetender.core.model.observed import Observed
 from nodetender.core.model.policy import Policy
-from nodetender.core.rules import Intent, Level
+from nodetender.core.phase import has_begun_draining
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Admission:
     intents: tuple[Intent, ...]  # those that may go ahead
     waiting: Intent | None = None  # for a slot
     take: WriteSlot | None = None
-    free: WriteSlot | None = None
+    frees: bool = False
 
 
 def admit(
@@ -27,30 +28,33 @@ def admit(
     forced = tuple(intent for intent in due if not intent.budgeted)
     if not voluntary or not observed.objects:
         # A NodeClaim's deletion cannot be undone, so its slot outlasts the reason.
-        going = any(claim.deletion for claim in observed.claims)
-        return Admission(forced, free=None if going else free_slot(instance_id, observed.lease))
+        return Admission(forced, frees=not any(claim.deletion for claim in observed.claims))
     if instance_id in observed.lease.slots:
         return Admission(tuple(due))
-    if any(intent.deletes_claims or intent.level >= Level.DRAIN for intent in forced):  # it goes anyway
+    if _goes_anyway(forced):
         return Admission(forced)
-    mark = observed.node and observed.node.mark
-    admitted = (
-        mark
-        and mark.progress
-        and mark.progress.drain_start
-        and all(r.kind in VOLUNTARY for r in mark.reasons)
-    )
-    if (
-        len(observed.lease.slots) < policy.slots(observed.node_count)
-        or any(intent.gives_way and now >= intent.gives_way for intent in voluntary)
-        or admitted  # a lost slot must not undo a drain
-    ):
-        lease = observed.lease.setting(SLOT_PREFIX + instance_id, now.isoformat(timespec="seconds"))
-        return Admission(tuple(due), take=WriteSlot(lease, taken=True))
-    return Admission(forced, waiting=voluntary[0])
+    if not _may_take_slot(voluntary, observed, policy, now):
+        return Admission(forced, waiting=voluntary[0])
+    lease = observed.lease.setting(SLOT_PREFIX + instance_id, now.isoformat(timespec="seconds"))
+    return Admission(tuple(due), take=WriteSlot(lease, taken=True))
 
 
-def free_slot(instance_id: str, lease: Lease) -> WriteSlot | None:
+def free_slot(instance_id: str, lease: Lease) -> list[WriteSlot]:
     if instance_id not in lease.slots:
-        return None
-    return WriteSlot(lease.setting(SLOT_PREFIX + instance_id, None), taken=False)
+        return []
+    return [WriteSlot(lease.setting(SLOT_PREFIX + instance_id, None), taken=False)]
+
+
+def _goes_anyway(forced: Sequence[Intent]) -> bool:
+    return any(intent.deletes_claims or intent.level >= Level.DRAIN for intent in forced)
+
+
+def _may_take_slot(voluntary: Sequence[Intent], observed: Observed, policy: Policy, now: datetime) -> bool:
+    has_room = len(observed.lease.slots) < policy.slots(observed.node_count)
+    gives_way = any(intent.gives_way and now >= intent.gives_way for intent in voluntary)
+    # A lost slot must not undo a drain.
+    return has_room or gives_way or _was_admitted(observed.node.mark if observed.node else None)
+
+
+def _was_admitted(mark: Mark | None) -> bool:
+    return bool(mark and has_begun_draining(mark) and all(one.kind.row.is_voluntary for one in mark.reasons))

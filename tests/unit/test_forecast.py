@@ -2,13 +2,12 @@
 
 import pytest
 
-from nodetender.core.model.notices import Kind
+from nodetender.core.forecast import forecast
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.mark import Addition
 from nodetender.core.model.observed import Instance, Observed
 from nodetender.core.model.policy import Policy
-from nodetender.core.model.requests import Request
-from nodetender_cli.plan.event import _notice
-from nodetender_cli.plan.rehearsal import rehearse
-from tests.unit.builders import DAY, INSTANCE, LONG_AGO, NOON
+from tests.unit.builders import DAY, INSTANCE, LONG_AGO, NOON, state_change
 from tests.unit.world import World
 
 
@@ -17,9 +16,8 @@ def test_a_node_that_once_flapped_would_be_fenced(state):
     world = World()
     world.node_turns(ready=False)
     world.node_turns(ready=True)
-    look = Request.about(INSTANCE, notices=(_notice(state, NOON + DAY),))
     observed = Observed(Instance(INSTANCE, state, LONG_AGO), world.node)
 
-    first, *_ = rehearse(look, observed, Policy(), [], {}, NOON + DAY)
+    first, *_ = forecast(INSTANCE, state_change(state, NOON + DAY), observed, [], Policy(), NOON + DAY).passes
 
-    assert "fence" in str(first.decision.writes[0])
+    assert Addition.FENCE in first.result.writes[0].adds

@@ -35,7 +35,7 @@ def test_ten_duplicates_of_a_warning_leave_one_patch_and_one_follow_up():
     assert (len(world.done(Patch)), len(world.queue), world.reports) == (1, 1, ["started"])
 
 
-def test_duplicates_and_sweeps_during_a_drain_add_no_look():
+def test_duplicates_and_sweeps_during_a_drain_add_no_pass():
     alone, pestered = blocked(), blocked()
     alone.tell(warning())
     alone.wait(70 * SECOND)
@@ -67,7 +67,7 @@ def test_a_message_that_crashed_before_sending_its_follow_up_sends_it_when_redel
     world.deliver(look, "same")
     world.wait(5 * SECOND)
 
-    assert world.pods == set()
+    assert world.pod_names == set()
 
 
 def test_the_sweep_replaces_a_lost_follow_up():
@@ -77,14 +77,14 @@ def test_the_sweep_replaces_a_lost_follow_up():
 
     world.wait(70 * SECOND, sweeping=True)
 
-    assert world.pods == set()
+    assert world.pod_names == set()
 
 
 def test_a_warning_does_not_wait_for_a_follow_up_in_the_changes_queue():
     world = blocked()
-    assert not world.tell(maintenance()).follow_up.urgent
+    assert not world.tell(maintenance()).requeue.urgent
 
-    assert world.tell(warning()).follow_up.urgent
+    assert world.tell(warning()).requeue.urgent
 
 
 def test_a_follow_up_uses_the_warnings_queue_only_within_two_minutes_of_being_due():
@@ -92,7 +92,7 @@ def test_a_follow_up_uses_the_warnings_queue_only_within_two_minutes_of_being_du
     world.tell(Notice(kind="reservation", time=NOON, deadline=NOON + 8 * MINUTE))
     world.now += SECOND
 
-    follow_up = world.deliver(Request.model_validate_json(world.queue.pop()[1])).follow_up
+    follow_up = world.deliver(world.queue.pop()[1]).requeue
 
     assert (follow_up.at, follow_up.urgent) == (NOON + 13 * MINUTE, False)
 
@@ -102,7 +102,7 @@ def test_a_wait_of_over_fifteen_minutes_is_recorded_and_left_to_the_sweep():
 
     decision = world.tell(maintenance("reboot", NOON + DAY))
 
-    assert decision.follow_up is None
+    assert decision.requeue is None
     assert decision.why.endswith("waiting until 2030-01-16 11:00:00 UTC")
     assert world.node.mark.requeue_at == NOON + DAY - HOUR
 
@@ -115,7 +115,7 @@ def test_a_drained_node_that_waits_for_its_retirement_costs_nothing():
     assert (world.queue, world.sweep()) == ([], [])
 
 
-def test_the_looks_at_a_drain_end_when_ec2_forgets_the_instance():
+def test_the_passes_at_a_drain_end_when_ec2_forgets_the_instance():
     world = blocked(delete_at_deadline=False)
     world.tell(warning())
 
@@ -135,7 +135,7 @@ def test_a_node_that_dies_and_vanishes_during_a_slow_drain_has_one_outcome(owned
     world.becomes("terminated")
     world.tell(state_change("terminated", world.now))
     world.wait(3 * SECOND)
-    world.raw_node = None
+    world.node = None
     world.wait(MINUTE)
 
     assert world.reports in (["started", "fenced"], ["started", "gone"])
@@ -149,7 +149,7 @@ def test_late_notices_for_a_dead_instance_do_not_replace_its_follow_up():
 
     world.scale_in()
     world.tell(warning())
-    assert len(world.queue) == 1
+    assert sum(bool(request.mark) for _, request in world.queue) == 1
 
     world.wait(MINUTE)
     assert (world.reports, world.node) == (["started", "fenced"], None)

@@ -1,0 +1,81 @@
+"""Each kind of write, as its call to Kubernetes or AWS. Whatever happens to it becomes an answer."""
+
+from dataclasses import dataclass, field
+
+from nodetender.aws.autoscaling import AutoScaling
+from nodetender.consumer.batch import Batch
+from nodetender.core.mode import is_real
+from nodetender.core.model.actions import (
+    Complete,
+    Delete,
+    DeletePod,
+    Evict,
+    Forward,
+    Heartbeat,
+    Patch,
+    PodWrite,
+    Write,
+    WriteSlot,
+)
+from nodetender.core.model.objects import Object
+from nodetender.core.model.result import DONE, Answer, RunMode, Status
+from nodetender.errors import Conflict, Failure, Refused
+from nodetender.locate.fleet import LiveCluster
+
+
+@dataclass
+class Writer:
+    batch: Batch
+    cluster: LiveCluster
+    instance_id: str
+    mode: RunMode
+    _patched: dict[str, Object] = field(default_factory=dict)  # by UID, with the version that we made
+
+    def write(self, write: Write) -> Answer:
+        # This also stops a thread that Lambda froze from acting on what it saw long ago.
+        if self.batch.now() > self.batch.stop_at:
+            return Answer(Status.FAILED, "the invocation ran out of time")
+        try:
+            return self._call(write, dry_run=not is_real(write, self.mode))
+        except Conflict as conflict:
+            return Answer(Status.CONFLICT, str(conflict))
+        except Failure as failure:
+            is_the_pods = isinstance(write, PodWrite) and not isinstance(failure, Refused)
+            return Answer(Status.REFUSED if is_the_pods else Status.FAILED, str(failure))
+
+    def _call(self, write: Write, *, dry_run: bool) -> Answer:
+        api = self.cluster.api
+        match write:
+            case Patch(target, body):
+                latest = self._patched.get(target.uid, target)
+                self._patched[target.uid] = api.patch(
+                    latest, body, subresource=write.subresource, dry_run=dry_run
+                )
+            case Delete(target):
+                api.delete(target, dry_run=dry_run)
+            case Evict(pod):
+                if refusal := api.evict(pod, dry_run=dry_run):
+                    return Answer(Status.REFUSED, refusal)
+            case DeletePod(pod, grace_seconds):
+                api.delete(pod, grace_seconds=grace_seconds, dry_run=dry_run)
+            case WriteSlot(lease):
+                api.put_lease(lease, dry_run=dry_run)
+            case Forward(event_id):
+                return self._forward(event_id, dry_run=dry_run)
+            case Heartbeat() | Complete():
+                return DONE if dry_run else self._answer_hook(write)
+            case _:
+                raise TypeError(f"no call is known for {write!r}")
+        return DONE
+
+    def _forward(self, event_id: str, *, dry_run: bool) -> Answer:
+        queue = self.cluster.config.karpenter_queue
+        sent = queue and (dry_run or self.batch.forward(queue, event_id))
+        return DONE if sent else Answer(Status.NOT_NEEDED)
+
+    def _answer_hook(self, write: Heartbeat | Complete) -> Answer:
+        autoscaling = AutoScaling(self.batch.fleet.aws)
+        if isinstance(write, Complete):
+            autoscaling.complete(self.instance_id, write.hook)
+            return DONE
+        return DONE if autoscaling.heartbeat(self.instance_id, write.hook) else Answer(Status.HOOK_ENDED)

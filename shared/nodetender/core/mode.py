@@ -1,0 +1,24 @@
+"""What dry run and pause mean. No other module knows."""
+
+from nodetender.core.model.actions import Heartbeat, PatchNode, Write
+from nodetender.core.model.policy import Mode
+from nodetender.core.model.result import Result, RunMode
+
+
+def run_mode(*modes: Mode, paused: bool) -> RunMode:
+    if Mode.DRY_RUN in modes:
+        return RunMode.DRY_RUN
+    return RunMode.PAUSED if paused else RunMode.ACT
+
+
+def is_real(write: Write, mode: RunMode) -> bool:
+    """Any other is sent with `dryRun=All` if it is for Kubernetes, so that a missing right shows."""
+    if mode is RunMode.PAUSED:
+        return write.undoes or isinstance(write, Heartbeat)
+    return mode is RunMode.ACT
+
+
+def is_dry_run(result: Result) -> bool:
+    """Whether the pass leaves the Node as it was, and so has no start or outcome to report."""
+    undoes_node = any(isinstance(write, PatchNode) and write.undoes for write in result.writes)
+    return result.mode is RunMode.DRY_RUN or (result.mode is RunMode.PAUSED and not undoes_node)

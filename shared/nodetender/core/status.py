@@ -1,0 +1,73 @@
+"""How far the work on an instance has come, and its one start and one outcome."""
+
+from nodetender.core.context import PlanContext
+from nodetender.core.model.actions import Finished, Outcome, Started
+from nodetender.core.model.intent import Level
+from nodetender.core.model.mark import Progress
+from nodetender.core.phase import has_begun_draining
+from nodetender.core.steps.pods import Drain
+
+
+def progress_so_far(context: PlanContext) -> Progress | None:
+    """None until something is done, and again once it is undone."""
+    earlier, intent = context.earlier_progress, context.intent
+    claim_is_going = context.doomed_claims or (earlier and intent and intent.deletes_claims)
+    if not (claim_is_going or (context.observed.node and context.level > Level.NONE)):
+        return None
+    progress = earlier or Progress()
+    past_cordon = context.is_draining or context.level >= Level.DRAIN
+    drain_start = (progress.drain_start or context.now) if past_cordon else None
+    return progress.model_copy(update={"drain_start": drain_start, "blocked": _blocked(context)})
+
+
+def start(context: PlanContext, progress: Progress | None) -> Started | None:
+    if progress and context.intent and not context.earlier_progress:
+        return Started(context.intent.reason, voluntary=context.intent.budgeted)
+    return None
+
+
+def outcome(context: PlanContext, progress: Progress | None, drain: Drain | None) -> Finished | None:
+    """Only on the pass that reaches it."""
+    tally, intent = progress or context.earlier_progress, context.intent
+    if not tally or tally.finished or not (result := _outcome(context, progress, drain)):
+        return None
+    stayed = {pod.key for pod in drain.remaining if not pod.deletion} if drain else set(tally.blocked)
+    return Finished(
+        result,
+        intent.reason if intent else (context.mark or context).reasons[0],
+        evicted=max(0, tally.pods - len(stayed | set(tally.deleted))),
+        blocked=tally.blocked,
+        deleted=tally.deleted,
+        seconds_left=int((intent.deadline - context.now).total_seconds())
+        if intent and intent.deadline
+        else None,
+    )
+
+
+def _outcome(context: PlanContext, progress: Progress | None, drain: Drain | None) -> Outcome | None:
+    if not (node := context.observed.node):
+        return _outcome_without_node(context)
+    if not progress:
+        return Outcome.TIMED_OUT if node.mark_is_unreadable else Outcome.UNDONE
+    if context.is_off:
+        return Outcome.FENCED if context.level >= Level.FENCE else Outcome.STOPPED
+    if drain and not drain.remaining:
+        return Outcome.DRAINED
+    return Outcome.TIMED_OUT if drain and drain.out_of_time else None
+
+
+def _outcome_without_node(context: PlanContext) -> Outcome | None:
+    if not context.earlier_progress:
+        return Outcome.CLAIM_DELETED
+    # A rebalance cordon at 10:00 queues a recheck for 10:10. At 10:02 the instance terminates, and that event
+    # deletes the Node and reports the outcome. The recheck, which watched no drain, must not report another.
+    hook_waits = any(reason.waiting_hook for reason in context.reasons)
+    return Outcome.GONE if has_begun_draining(context.mark) and not hook_waits else None
+
+
+def _blocked(context: PlanContext) -> dict[str, str]:
+    """Refusals are learnt after the mark is written, so the latest come with the follow-up."""
+    if not (context.mark and context.mark.progress):
+        return {}
+    carried = context.work.carried(context.mark.requeue_owner)
+    return context.mark.progress.blocked | (carried.progress.blocked if carried and carried.progress else {})
