@@ -63,6 +63,7 @@ def for_sweep(role: iam.Role, queues: Queues, tracking_rules: Sequence[events.Cf
         ["*"],
     )
     _allow(role, ["sqs:SendMessage"], [queues.changes.queue_arn])
+    _allow(role, ["sqs:GetQueueAttributes"], [queues.warnings.queue_arn, queues.changes.queue_arn])
     _allow(role, ["events:DescribeRule", "events:PutRule"], (rule.attr_arn for rule in tracking_rules))
 
 

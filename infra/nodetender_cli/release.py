@@ -17,7 +17,7 @@ from nodetender.kube import rbac
 from nodetender.kube.api import Api
 from nodetender.locate.fleet import LiveCluster
 from nodetender.settings import OUR_HOOK
-from nodetender.sweep.inventory import take_inventory
+from nodetender.sweep.listing import take_inventory
 from nodetender_cli import entries, rights, terminal
 from nodetender_cli.groups import Group, groups_of, list_groups
 from nodetender_cli.handlers import other_handlers

@@ -62,6 +62,7 @@ def test_by_default_the_sweep_only_reads_and_sends_notices(plain):
         *each("autoscaling:DescribeAutoScalingGroups autoscaling:DescribeLifecycleHooks", "*"),
         *each("autoscaling:DescribeWarmPool", "*"),
         *each("sqs:SendMessage", plain.arn("SQS::Queue", "Changes")),
+        *each("sqs:GetQueueAttributes", *(plain.arn("SQS::Queue", name) for name in ("Warnings", "Changes"))),
     }
 
 
@@ -153,7 +154,7 @@ def calls_in_the_code(services):
 
 def test_the_roles_allow_exactly_the_calls_that_the_code_makes_and_the_bundle_has_their_services(full):
     allowed = {action for role in ("Consumer", "Sweep") for action, _ in full.rights(role)}
-    on_our_behalf = FOR_LAMBDA_ITSELF | {"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"}
+    on_our_behalf = FOR_LAMBDA_ITSELF | {"sqs:ReceiveMessage", "sqs:DeleteMessage"}
 
     called = {action for action in allowed - on_our_behalf if not action.startswith(("kms:", "logs:"))}
 

@@ -1,5 +1,7 @@
 """The sweep recovers what AWS never delivered, and is silent otherwise."""
 
+import json
+import threading
 from datetime import timedelta
 
 import pytest
@@ -7,6 +9,9 @@ import pytest
 from nodetender.errors import Failure
 from nodetender_local import builders
 from nodetender_local.aws.gateway import Refusal
+from nodetender_local.loopback import Reply
+from tests.equipment.proxy import proxied
+from tests.equipment.webhooks import NODE_UPDATES, down, webhook
 
 NINE_DAYS = timedelta(days=9)
 
@@ -197,3 +202,123 @@ def test_every_page_of_nodes_and_machines_is_read_once(world, monkeypatch):
 
     assert world.logged("sweep")[0]["instances"] == 10
     assert world.requests.count(("red", "GET", "/api/v1/nodes")) == 3
+
+
+def stopped_node(world, cluster=None, name=None):
+    instance, node = world.plain_node(cluster, name, ready=False)
+    world.set_state(instance, "stopped")
+    return node
+
+
+def test_when_twenty_of_a_hundred_clusters_hang_the_other_eighty_are_swept(world, monkeypatch):
+    monkeypatch.setattr("nodetender.kube.transport.CONNECT_SECONDS", 60)  # one server stands for them all
+    stopped_node(world)
+    names, red = [f"c{number}" for number in range(100)], world.cluster
+    access = {"endpoint": red.endpoint, "ca": red.ca, "cluster_id": red.cluster_id}
+    world.configure(clusters=[access | {"name": name} for name in names])
+    all_were_asked = threading.Barrier(100)
+
+    def hang_until_all_were_asked(cluster, method, path, send):
+        if path != "/api/v1/nodes":
+            return send()
+        reply = None if cluster in names[:20] else send()
+        if reply:
+            threading.Thread(target=all_were_asked.wait, args=[120]).start()
+            return reply
+        all_were_asked.wait(120)
+        raise Failure(f"{cluster}: did not answer in time")
+
+    world.around_request = hang_until_all_were_asked
+    world.sweep()
+
+    assert not all_were_asked.broken
+    assert {json.loads(message.body)["cluster"] for message in world.queued()} == set(names[20:])
+    assert world.count("ClusterFailures") == 20
+
+
+def test_many_dead_karpenter_nodes_cost_the_sweep_no_call_each(world):
+    for _ in range(50):
+        instance, _, node = world.karpenter_node()
+        world.not_ready(node)
+        world.set_state(instance, "terminated")
+
+    assert world.sweep() == 50
+
+    assert all(json.loads(message.body)["claims"] for message in world.queued())
+    assert len([path for cluster, _, path in world.requests if cluster == "red"]) < 10
+
+
+def test_a_list_that_outlasts_the_sweep_still_gives_what_its_first_pages_showed(world, monkeypatch):
+    monkeypatch.setattr("nodetender.kube.api.PAGE", 2)
+    nodes = [stopped_node(world, name=name) for name in "abc"]
+    unseen = world.karpenter_node()
+    world.set_state(unseen[0], "stopped")
+    swept = threading.Event()
+
+    def hang_on_the_second_page(cluster, method, path, send):
+        if world.requests.count(("red", "GET", "/api/v1/nodes")) > 1 and path == "/api/v1/nodes":
+            world.skip(26)
+            swept.wait(60)
+        return send()
+
+    well, world.around_request = world.around_request, hang_on_the_second_page
+    assert world.sweep() == 2
+    swept.set()
+    world.around_request = well
+    world.wait(5)
+
+    assert ["fenced" in world.state_of(node) for node in nodes] == [True, True, False]
+    assert world.count("ClusterFailures", cluster="red") == 1
+
+
+@pytest.mark.parametrize("kind", ["awsmachines", "nodeclaims"])
+def test_nodes_are_swept_though_another_kind_cannot_be_listed(world, kind):
+    node = stopped_node(world)
+
+    with proxied(world.stack, "red", lambda request: kind in request.path and Reply(500)):
+        assert world.sweep() == 1
+    world.wait(5)
+
+    assert "fenced" in world.state_of(node)
+    assert "HTTP 500" in world.logged("cluster not swept")[0]["error"]
+
+
+def test_what_is_still_being_retried_is_not_queued_again_and_what_is_new_is(world):
+    nodes = [stopped_node(world) for _ in range(3)]
+
+    with webhook(world.cluster, down, NODE_UPDATES):
+        assert world.sweep() == 3
+        world.wait(60)
+        nodes.append(stopped_node(world))
+        assert world.sweep() == 1
+        world.wait(60)
+        assert world.sweep() == 0
+        assert len(world.queued()) == 4
+    world.wait(60)
+
+    assert all("fenced" in world.state_of(node) for node in nodes)
+    assert [line["already_queued"] for line in world.logged("sweep")] == [0, 3, 4]
+
+
+@pytest.mark.parametrize("since", ["the queue was purged", "a quarter of an hour has passed"])
+def test_undone_work_is_queued_again_once_no_message_can_be_counted_on(world, since):
+    stopped_node(world)
+    world.sweep()
+
+    world.stack.changes.queue.purge() if "purged" in since else world.skip(900)
+
+    assert world.sweep() == 1
+
+
+def test_a_lost_hook_before_a_root_volume_replacement_is_taken_up(world):
+    instance, node = world.plain_node()
+    pod = world.pod(node)
+    world.scale_in(instance)
+    world.hook_of(instance).member.lifecycle_state = "ReplacingRootVolume:Wait"
+    world.stack.warnings.queue.purge()
+
+    world.sweep()
+    world.wait(60)
+
+    assert world.is_going(pod)
+    assert world.hook_of(instance).result == "CONTINUE"

@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import time
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from datetime import UTC, datetime, timedelta
 
 import boto3
@@ -17,8 +17,10 @@ from nodetender.consumer.run import Consumer
 from nodetender.deployment import Deployment
 from nodetender.locate.fleet import Fleet
 from nodetender.settings import Settings
+from nodetender.sweep.repeats import Repeats
 from nodetender.sweep.run import sweep
 from nodetender_local import builders, events
+from nodetender_local.aws.limits import RateLimits
 from nodetender_local.kube.client import has_condition
 from nodetender_local.waiting import wait_for
 
@@ -41,7 +43,9 @@ class World:
         self.lines, self.metrics, self.failed, self.requests = [], [], [], []
         self.around_request = lambda cluster, method, path, send: send()
         self.deployment = Deployment.from_environment(stack.consumer.environment)
-        self.settings = stack.settings
+        self.settings, self._repeats = stack.settings, Repeats()
+        # Tests pack hours into seconds, so AWS's limits hold only for those that call `limit_aws`.
+        self._interceptors, self.aws.interceptors = self.aws.interceptors, []
         self.namespace = builders.unique("test")
         self.cluster.create(builders.namespace(self.namespace))
         self.consumer = self.new_container()
@@ -49,6 +53,7 @@ class World:
         self.consumer.telemetry.log.addHandler(self._collector)
 
     def close(self):
+        self.aws.interceptors = self._interceptors
         self.consumer.telemetry.log.removeHandler(self._collector)
         self._set_queue_clocks(time.time, utc_now)
 
@@ -62,6 +67,11 @@ class World:
             (given if key in Settings.model_fields else given["clusters"][0])[key] = value
         self.settings = Settings.model_validate(given)
         self.consumer = self.new_container()
+
+    def limit_aws(self):
+        """AWS's rate limits hold from now on, and their buckets fill by this world's clock."""
+        self.aws.interceptors.append(limits := RateLimits(self.now))
+        return limits
 
     def new_container(self):
         return Consumer(self.fleet_of(self.stack.consumer), self.deployment)
@@ -142,12 +152,8 @@ class World:
         """Delivers what is visible now."""
 
         def invoke(event):
-            # The clock stands, so that a slow machine uses up no delay and meets no time limit.
-            self._standing_at = self.now()
-            try:
+            with self.clock_standing():
                 return self.invoke(event)
-            finally:
-                self._standing_at = None
 
         for _ in range(1000):
             if not (self.stack.warnings.pump(invoke) or self.stack.changes.pump(invoke)):
@@ -184,8 +190,8 @@ class World:
         """Gives how many messages it sent."""
         before = len(self.queued())
         deployment = deployment or Deployment.from_environment(self.stack.sweep.environment)
-        with self.collecting_metrics():
-            sweep(self.fleet_of(self.stack.sweep), deployment, self.consumer.telemetry, self.now(), 55)
+        with self.collecting_metrics(), self.clock_standing():
+            sweep(self.fleet_of(self.stack.sweep), deployment, self.consumer.telemetry, self._repeats, 55)
         return len(self.queued()) - before
 
     # Then
@@ -230,6 +236,15 @@ class World:
 
     def writes(self):
         return [(method, path) for _, method, path in self.requests if method != "GET"]
+
+    @contextmanager
+    def clock_standing(self):
+        """So that a slow machine uses up no delay and meets no time limit. Only `skip` moves it."""
+        self._standing_at = self.now()
+        try:
+            yield
+        finally:
+            self._standing_at = None
 
     def _set_queue_clocks(self, clock, now):
         for queue in (self.stack.warnings.queue, self.stack.changes.queue):

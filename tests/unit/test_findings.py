@@ -99,7 +99,7 @@ def test_maintenance_that_only_ec2_lists_is_drained_and_its_cancellation_undone(
 def test_only_the_soonest_four_of_forty_retirements_go_ahead():
     suspects = [retiring(n, NOON + (50 - n) * DAY) for n in range(40)]
 
-    found = findings("red", suspects, Lease(), NOON, missing=frozenset())
+    found = list(findings("red", suspects, Lease(), NOON, missing=frozenset()))
 
     going = [one.request.instance_id for one in found if one.decision.rule != "wait"]
     assert going == [an_id(n) for n in (39, 38, 37, 36)]
@@ -109,7 +109,7 @@ def test_a_slot_whose_holder_is_gone_is_freed_and_passed_on():
     lease = Lease(annotations={SLOT_PREFIX + an_id(n): "taken" for n in range(1, 5)})
     suspects = [retiring(9, NOON + DAY), Suspect(an_id(1), Observed(NoInstance.ABSENT), Policy())]
 
-    found = findings("red", suspects, lease, NOON, missing=frozenset())
+    found = list(findings("red", suspects, lease, NOON, missing=frozenset()))
 
     assert [(one.request.instance_id, one.after_the_others) for one in found] == [
         (an_id(1), False),
@@ -122,7 +122,7 @@ def test_a_paused_cluster_is_woken_only_to_undo():
     world.becomes("stopped")
     world.sweep()
     world.lease = Lease(annotations={PAUSED_ANNOTATION: "now"})
-    assert findings("red", [retiring(1, NOON + DAY)], world.lease, NOON, missing=frozenset()) == []
+    assert not list(findings("red", [retiring(1, NOON + DAY)], world.lease, NOON, missing=frozenset()))
 
     world.becomes("running")
     world.sweep()

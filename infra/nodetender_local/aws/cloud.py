@@ -17,6 +17,7 @@ from moto.sqs.models import sqs_backends
 from nodetender_local.aws import autoscaling, bus, ec2, gateway, sqs
 from nodetender_local.aws.eks import EksCluster
 from nodetender_local.aws.gateway import Call, Refusal
+from nodetender_local.aws.limits import RateLimits
 from nodetender_local.aws.logs import LogStream
 from nodetender_local.errors import StartError
 from nodetender_local.identities import ACCOUNT, OPERATOR, REGION, Identities, Identity
@@ -48,8 +49,9 @@ class Cloud:
         self.stacks: list[dict[str, Any]] = []  # as DescribeStacks gives them
         self.templates: dict[str, Any] = {}  # by stack name
         self.log_streams: list[LogStream] = []
+        self.limits = RateLimits()
         # Each sees every call that IAM allows, and may count it, delay it, or raise a Refusal.
-        self.interceptors: list[Callable[[Call], None]] = []
+        self.interceptors: list[Callable[[Call], None]] = [self.limits]
         self.instances_lock = threading.RLock()
 
         self._session = Session()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 from nodetender.aws.clients import Aws, calling
 from nodetender.core.model.requests import LONGEST_DELAY, FollowUp
@@ -43,6 +44,14 @@ class Queues:
                 except Failure as failure:
                     failed |= {int(str(entry["Id"])): failure for entry in batch}
         return failed
+
+    def backlog(self) -> int:
+        """About how many messages our two working queues hold, be they due, delayed or in flight."""
+        names = [f"ApproximateNumberOfMessages{which}" for which in ("", "Delayed", "NotVisible")]
+        with calling("count the queued messages"):
+            read = partial(self._aws.client("sqs").get_queue_attributes, AttributeNames=names)
+            queues = (self._deployment.warnings_queue, self._deployment.changes_queue)
+            return sum(int(count) for url in queues for count in read(QueueUrl=url)["Attributes"].values())
 
     def dead_letter(self, body: str, cause: str, source_arn: str) -> None:
         attributes = {"ERROR_MESSAGE": ascii(cause)[1:-1], "SOURCE_QUEUE": source_arn or "unknown"}

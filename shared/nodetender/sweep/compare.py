@@ -1,17 +1,19 @@
 """Compares every cluster with EC2 and Auto Scaling. Only reads."""
 
 import random
-import time
+import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice
 from typing import TypeVar
 
 from nodetender.aws.autoscaling import AutoScaling, Member
-from nodetender.aws.ec2 import Answer, Ec2
+from nodetender.aws.ec2 import IDS_PER_CALL, Answer, Ec2
+from nodetender.clock import wait_until
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import AWSMachine
 from nodetender.core.model.observed import Instance, Observed
@@ -23,14 +25,16 @@ from nodetender.core.steps import cluster_api
 from nodetender.errors import Failure
 from nodetender.locate.fleet import Fleet
 from nodetender.sweep.coverage import Coverage, Uncovered
-from nodetender.sweep.inventory import Inventory, take_inventory
+from nodetender.sweep.inventory import Inventory
+from nodetender.sweep.listing import Listing
 from nodetender.sweep.select import Finding, Suspect, findings, vouch_for_missing
 
 T = TypeVar("T")
 
 CLUSTERS_AT_ONCE = 6  # each holds a page of Nodes in memory
+STALL_SECONDS = 0.2  # if none of them ends in this time, they may all hang, so one more begins
 # A terminate hook holds an instance in one of these. The last is on its way back to a warm pool.
-_WAITING = ("Terminating:Wait", "Warmed:Terminating:Wait", "Warmed:Pending:Wait")
+_WAITING = ("Terminating:Wait", "ReplacingRootVolume:Wait", "Warmed:Terminating:Wait", "Warmed:Pending:Wait")
 
 
 @dataclass
@@ -46,84 +50,118 @@ class Comparison:
 
 
 def survey(fleet: Fleet, now: datetime, seconds: float) -> Comparison:
-    # Listings that overrun keep their threads, so nothing else may need those.
-    listers, others = ThreadPoolExecutor(CLUSTERS_AT_ONCE), ThreadPoolExecutor(16)
+    """What could be found in this time. A cluster can have findings and a failure too."""
+    # A cluster that hangs keeps its thread, so there are enough for each to be listed and compared.
+    for_clusters, for_aws = ThreadPoolExecutor(2 * len(fleet.clusters)), ThreadPoolExecutor(8)
     try:
-        return _Comparer(fleet, now.replace(microsecond=0), seconds).run(listers, others)
+        return _Comparer(fleet, now.replace(microsecond=0), seconds, for_clusters, for_aws).run()
     finally:
-        for threads in (listers, others):
+        for threads in (for_clusters, for_aws):
             threads.shutdown(wait=False, cancel_futures=True)
 
 
 class _Comparer:
-    def __init__(self, fleet: Fleet, now: datetime, seconds: float) -> None:
-        self._fleet, self._now = fleet, now
+    def __init__(
+        self, fleet: Fleet, now: datetime, seconds: float, for_clusters: Executor, for_aws: Executor
+    ) -> None:
+        self._fleet, self._now, self._for_clusters, self._for_aws = fleet, now, for_clusters, for_aws
         self._lists_by, self._asks_by, self._ends_by = (
-            time.time() + seconds * part for part in (0.6, 0.85, 1)
+            fleet.now() + timedelta(seconds=seconds * part) for part in (0.6, 0.8, 1)
         )
         self._ec2, self._autoscaling = Ec2(fleet.aws), AutoScaling(fleet.aws)
         self._result = Comparison()
+        self._coverage = {name: Coverage(fleet, cluster, now) for name, cluster in fleet.clusters.items()}
         self._inventories: list[Inventory] = []
         self._scheduled: Mapping[str, tuple[Notice, ...]] = {}
         self._members: Mapping[str, Member] | None = None
         self._hooks: dict[str, tuple[Hook, ...]] = {}
         self._answers: dict[str, Answer] = {}
 
-    def run(self, listers: Executor, threads: Executor) -> Comparison:
-        result = self._result
-        scheduled = threads.submit(self._ec2.scheduled, self._now)
-        groups = threads.submit(self._read_groups)
-        # In a new order each time, so that slow clusters do not always keep the same ones waiting.
-        clusters = random.sample(list(self._fleet.clusters.values()), len(self._fleet.clusters))
-        coverage = {one.name: Coverage(self._fleet, one, self._now) for one in clusters}
-        listing = {
-            one.name: listers.submit(take_inventory, one, self._now, coverage[one.name].see)
-            for one in clusters
-        }
-        inventories = sorted(self._by_cluster(listing, self._lists_by), key=lambda one: one.cluster.name)
-        self._inventories = inventories
+    def run(self) -> Comparison:
+        scheduled = self._for_aws.submit(self._ec2.scheduled, self._now)
+        groups = self._for_aws.submit(self._read_groups)
+        self._inventories = self._list_clusters()
         self._scheduled = self._or_hold_back(scheduled, self._lists_by, "EC2") or {}
         self._members, self._hooks = self._or_hold_back(groups, self._lists_by, "Auto Scaling") or (None, {})
 
-        result.paused = {one.cluster.name: pause for one in inventories if (pause := one.lease.pause)}
-        ready = {id for inventory in inventories for id in inventory.ready}
-        machines = {one.cluster.name: one.suspect_machines(ready) for one in inventories}
-        ids = {
-            str(machine.instance_id) for some in machines.values() for machine in some
-        } | self._hooks.keys()
-        for inventory in inventories:
-            ids |= {*self._suspect_ids(inventory), *coverage[inventory.cluster.name].sample()}
-            result.instance_ids |= inventory.instance_ids
-        try:
-            self._answers = _within(threads.submit(self._ec2.look_up, ids), self._asks_by, "EC2")
-        except Failure as failure:
-            self._answers = dict.fromkeys(ids, failure)
-        if failures := [answer for answer in self._answers.values() if isinstance(answer, Failure)]:
-            result.held_back.append((str(failures[0]), len(failures)))
-        for inventory in inventories:
-            if uncovered := coverage[inventory.cluster.name].uncovered(self._answers):
-                result.uncovered[inventory.cluster.name] = uncovered
+        ready = {id for inventory in self._inventories for id in inventory.ready}
+        machines = {one.cluster.name: one.suspect_machines(ready) for one in self._inventories}
+        ids = {*self._hooks, *(str(machine.instance_id) for some in machines.values() for machine in some)}
+        for inventory in self._inventories:
+            ids |= {*self._suspect_ids(inventory), *self._coverage[inventory.cluster.name].sample()}
+        self._ask_ec2(sorted(ids))
 
-        homeless = {id for id in self._hooks if not any(inventory.has(id) for inventory in inventories)}
-        comparing = {
-            one.cluster.name: threads.submit(self._compare, one, machines[one.cluster.name], homeless)
-            for one in inventories
-        }
-        for found in self._by_cluster(comparing, self._ends_by):
-            result.findings += found
-        return result
+        for inventory in self._inventories:
+            self._take_note(inventory)
+        self._compare_clusters(machines)
+        return self._result
+
+    def _list_clusters(self) -> list[Inventory]:
+        turns = threading.Semaphore(CLUSTERS_AT_ONCE)
+        listings: dict[str, tuple[Listing, Future[None]]] = {}
+        # In a new order each time, so that slow clusters do not always keep the same ones waiting.
+        for cluster in random.sample(list(self._fleet.clusters.values()), len(self._fleet.clusters)):
+            turns.acquire(timeout=STALL_SECONDS if self._fleet.now() < self._lists_by else 0)
+            listing = Listing(cluster, self._now, self._coverage[cluster.name].see)
+            running = self._for_clusters.submit(listing.run)
+            running.add_done_callback(lambda _: turns.release())
+            listings[cluster.name] = listing, running
+
+        inventories = []
+        for name, (listing, running) in sorted(listings.items()):
+            self._wait_for_cluster(name, running, self._lists_by)
+            inventories.append(inventory := listing.so_far())
+            for failure in inventory.unread.values():
+                self._result.failures.setdefault(name, failure)
+        return inventories
+
+    def _ask_ec2(self, ids: list[str]) -> None:
+        parts = [ids[start : start + IDS_PER_CALL] for start in range(0, len(ids), IDS_PER_CALL)]
+        for part, asking in [(part, self._for_aws.submit(self._ec2.look_up, part)) for part in parts]:
+            try:
+                self._answers |= self._within(asking, self._asks_by, "EC2")
+            except Failure as failure:
+                self._answers |= dict.fromkeys(part, failure)
+        if failures := [answer for answer in self._answers.values() if isinstance(answer, Failure)]:
+            self._result.held_back.append((str(failures[0]), len(failures)))
+
+    def _take_note(self, inventory: Inventory) -> None:
+        """Of what people should know, and the consumer can do nothing about."""
+        name, result = inventory.cluster.name, self._result
+        result.instance_ids |= inventory.instance_ids
+        result.nameless += [(name, node) for node in inventory.nameless]
+        result.damaged += [(name, node.name) for node in inventory.troubled_nodes if node.mark_is_unreadable]
+        if pause := inventory.lease.pause:
+            result.paused[name] = pause
+        if uncovered := self._coverage[name].uncovered(self._answers):
+            result.uncovered[name] = uncovered
+
+    def _compare_clusters(self, machines: Mapping[str, list[AWSMachine]]) -> None:
+        def compare(inventory: Inventory) -> None:
+            name = inventory.cluster.name
+            # One at a time, so that those found before a failure or the deadline are handed on.
+            for finding in self._compare(inventory, machines[name], homeless):
+                found[name].append(finding)
+
+        homeless = {id for id in self._hooks if not any(one.has(id) for one in self._inventories)}
+        found: dict[str, list[Finding]] = defaultdict(list)
+        comparing = {one.cluster.name: self._for_clusters.submit(compare, one) for one in self._inventories}
+        for name, running in comparing.items():
+            self._wait_for_cluster(name, running, self._ends_by)
+            self._result.findings += found[name]
 
     def _suspect_ids(self, inventory: Inventory) -> set[str]:
         return inventory.suspect_ids() | {id for id in (*self._scheduled, *self._hooks) if inventory.has(id)}
 
-    def _compare(self, inventory: Inventory, machines: list[AWSMachine], homeless: set[str]) -> list[Finding]:
-        name, result = inventory.cluster.name, self._result
-        result.nameless += [(name, node) for node in inventory.nameless]
-        result.damaged += [(name, node.name) for node in inventory.troubled_nodes if node.mark_is_unreadable]
+    def _compare(
+        self, inventory: Inventory, machines: list[AWSMachine], homeless: set[str]
+    ) -> Iterator[Finding]:
+        name = inventory.cluster.name
         never_joined = {
             id for id in homeless if isinstance(i := self._answers[id], Instance) and name in i.cluster_names
         }
-        suspects = list(self._suspects(inventory, sorted(self._suspect_ids(inventory) | never_joined)))
+        ids = sorted(filter(inventory.can_judge, self._suspect_ids(inventory) | never_joined))
+        suspects = list(self._suspects(inventory, ids))
 
         def ec2_lists_any() -> bool:
             answers = [suspect.observed.instance for suspect in suspects]
@@ -132,28 +170,25 @@ class _Comparer:
 
         missing, held = vouch_for_missing(suspects, inventory.node_count, ec2_lists_any, self._now)
         if held:
-            result.held_back.append((f"{name}: EC2 does not list too many of the cluster's instances", held))
-        return [
-            *findings(name, suspects, inventory.lease, self._now, missing=missing),
-            *self._changed_machines(inventory, machines),
-        ]
+            why = f"{name}: EC2 does not list too many of the cluster's instances"
+            self._result.held_back.append((why, held))
+        yield from findings(name, suspects, inventory.lease, self._now, missing=missing)
+        yield from self._changed_machines(inventory, machines)
 
     def _suspects(self, inventory: Inventory, ids: Iterable[str]) -> Iterator[Suspect]:
-        for id in ids:
-            if isinstance(answer := self._answers[id], Failure):
-                continue
-            node, claims = inventory.objects_of(id)
+        answers = {id: answer for id in ids if not isinstance(answer := self._answers[id], Failure)}
+        slots = inventory.lease.slots
+        for id, (node, claims) in inventory.objects_of(answers).items():
             observed = Observed(
-                instance=answer,
+                instance=answers[id],
                 node=node,
                 claims=claims,
                 node_count=inventory.node_count,
                 scheduled=self._scheduled.get(id, ()),
                 home_region=self._fleet.home_region(inventory.cluster),
             )
-            acted_on = id in inventory.lease.slots
             policy = self._fleet.settings.policy_for_observed(
-                inventory.cluster.config, observed, acted_on=acted_on
+                inventory.cluster.config, observed, acted_on=id in slots
             )
             in_service = self._members is not None and self._members.get(id, _NO_GROUP).state == "InService"
             yield Suspect(id, observed, policy, self._hooks.get(id, ()), in_service)
@@ -168,19 +203,18 @@ class _Comparer:
                 or self._is_held_back_by_its_node(instance.id)
             ):
                 continue
-            look = Request.about(
-                instance.id, notices=(Notice(kind=instance.state, time=self._now),), swept=True
-            )
+            notice = Notice(kind=instance.state, time=self._now)
+            request = Request.about(instance.id, notices=(notice,), swept=True)
             patches = tuple(cluster_api.label_machine(machine, instance.state))
             why = f"the instance of AWSMachine {machine.key} changed state unnoticed"
-            yield Finding(look, Result(why, "machine", f"EC2 says {instance.state}", patches))
+            yield Finding(request, Result(why, "machine", f"EC2 says {instance.state}", patches))
 
     def _is_held_back_by_its_node(self, id: str) -> bool:
         """The consumer would not label such a machine, however often it was asked."""
         if not (located := next((one for one in self._inventories if one.has(id)), None)):
             return False
         try:
-            node, claims = located.objects_of(id)
+            node, claims = located.objects_of([id])[id]
         except Failure:  # the Node's cluster must not fail the machine's
             return False
         observed = Observed(node=node, claims=claims)
@@ -197,32 +231,29 @@ class _Comparer:
                 hooks[id] = tuple(Hook(group=member.group, name=name, to_warm_pool=warm) for name in names)
         return members, hooks
 
-    def _by_cluster(self, futures: Mapping[str, Future[T]], by: float) -> Iterator[T]:
-        for name, future in futures.items():
-            try:
-                yield _within(future, by, name)
-            except Failure as failure:
-                future.cancel()
-                self._result.failures[name] = failure
-
-    def _or_hold_back(self, future: Future[T], by: float, who: str) -> T | None:
+    def _wait_for_cluster(self, name: str, running: Future[None], by: datetime) -> None:
         try:
-            return _within(future, by, who)
+            self._within(running, by, name)
+        except Failure as failure:
+            self._result.failures.setdefault(name, failure)
+
+    def _or_hold_back(self, future: Future[T], by: datetime, who: str) -> T | None:
+        try:
+            return self._within(future, by, who)
         except Failure as failure:
             self._result.held_back.append((str(failure), 1))
             return None
 
+    def _within(self, future: Future[T], by: datetime, who: str) -> T:
+        if not wait_until(by, [future], self._fleet.now):
+            raise Failure(f"{who}: did not answer within the sweep's time")
+        try:
+            return future.result()
+        except Failure:
+            raise
+        except Exception as fault:  # even one of our own must not cost the other clusters their sweep
+            raise Failure(f"{who}: {fault!r}") from fault
+
 
 # A detached instance is as much back in service as one that its group says so of.
 _NO_GROUP = Member("", "InService")
-
-
-def _within(future: Future[T], by: float, who: str) -> T:
-    try:
-        return future.result(max(0, by - time.time()))
-    except TimeoutError:
-        raise Failure(f"{who}: did not answer within the sweep's time") from None
-    except Failure:
-        raise
-    except Exception as fault:  # even one of our own must not cost the other clusters their sweep
-        raise Failure(f"{who}: {fault!r}") from fault

@@ -1,29 +1,35 @@
 """What the sweep keeps of one cluster: every name, but whole objects only where something may be wrong."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from datetime import datetime
+from functools import partial
+from typing import TypeVar
 
-from nodetender.core.evidence.power import SILENCE
 from nodetender.core.model.kinds import Kind
-from nodetender.core.model.mark import ANNOTATION
 from nodetender.core.model.objects import AWSMachine, Lease, Node, NodeClaim, current_node
 from nodetender.core.steps.cluster_api import STATE_LABEL
+from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
+
+T = TypeVar("T", Node, NodeClaim)
+Objects = tuple[Node | None, tuple[NodeClaim, ...]]
+
+MOST_READ_SINGLY = 40  # for more objects, it is quicker to list their kind again
 
 
 @dataclass
 class Inventory:
     cluster: LiveCluster
-    lease: Lease
+    lease: Lease = field(default_factory=Lease)
     node_count: int = 0
     ready: dict[str, str] = field(default_factory=dict)  # instance id -> Node name
     troubled: dict[str, list[Node]] = field(default_factory=dict)  # not Ready, or marked
-    claims: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    claims: dict[str, list[str]] = field(default_factory=dict)
     machines: list[AWSMachine] = field(default_factory=list)
     nameless: list[str] = field(default_factory=list)  # long not Ready, with no provider ID
+    unread: dict[type, Failure] = field(default_factory=dict)  # the kinds that were not listed to the end
 
     @property
     def instance_ids(self) -> set[str]:
@@ -40,6 +46,10 @@ class Inventory:
     def suspect_ids(self) -> set[str]:
         return {*self.troubled, *(self.claims.keys() - self.ready.keys()), *self.lease.slots}
 
+    def can_judge(self, instance_id: str) -> bool:
+        """After a list that broke off, a Node that was not seen may still be there."""
+        return Node not in self.unread or instance_id in self.ready or instance_id in self.troubled
+
     def suspect_machines(self, ready_anywhere: set[str]) -> list[AWSMachine]:
         """A Ready Node shows that its instance runs, so a machine that says the same needs no look-up."""
         return [
@@ -52,50 +62,26 @@ class Inventory:
             )
         ]
 
-    def objects_of(self, instance_id: str) -> tuple[Node | None, tuple[NodeClaim, ...]]:
-        api = self.cluster.api
-        node = current_node(self.troubled.get(instance_id, ()))
-        if (not node or node.not_ready_since) and instance_id in self.ready:
-            node = api.get(Node, self.ready[instance_id])
-        claims = (api.get(NodeClaim, name) for name in self.claims.get(instance_id, ()))
-        return (
-            node if node and node.instance_id == instance_id else None,
-            tuple(claim for claim in claims if claim and claim.instance_id == instance_id),
-        )
+    def objects_of(self, instance_ids: Collection[str]) -> dict[str, Objects]:
+        """Reads those that were not kept whole."""
+        kept = {id: current_node(self.troubled.get(id, ())) for id in instance_ids}
+        to_read = {id for id, node in kept.items() if id in self.ready and (not node or node.not_ready_since)}
+        nodes = self._read(Node, {self.ready[id] for id in to_read})
+        claims = self._read(NodeClaim, {name for id in instance_ids for name in self.claims.get(id, ())})
+        return {
+            id: (current_node(nodes.get(id, ())) if id in to_read else node, tuple(claims.get(id, ())))
+            for id, node in kept.items()
+        }
 
-
-def take_inventory(
-    cluster: LiveCluster, now: datetime, see: Callable[[Node], None] = lambda node: None
-) -> Inventory:
-    """`see` is shown each Node, of which most are not kept."""
-    inventory = Inventory(cluster, cluster.lease(fresh=True))
-    with ThreadPoolExecutor(1) as beside:
-        others = beside.submit(_list_claims_and_machines, inventory)
-        _list_nodes(inventory, now, see)
-        others.result()
-    return inventory
-
-
-def _list_nodes(inventory: Inventory, now: datetime, see: Callable[[Node], None]) -> None:
-    for node in inventory.cluster.api.all(Node, Node):
-        see(node)
-        inventory.node_count += 1
-        silent_since = node.not_ready_since
-        if not (instance_id := node.instance_id):
-            if not node.provider_id and silent_since and now - silent_since >= SILENCE:
-                inventory.nameless.append(node.name)
-            continue
-        if not silent_since:
-            inventory.ready[instance_id] = node.name
-        if silent_since or ANNOTATION in node.annotations:
-            inventory.troubled.setdefault(instance_id, []).append(node)
-
-
-def _list_claims_and_machines(inventory: Inventory) -> None:
-    api = inventory.cluster.api
-    for claim in api.hosted(NodeClaim):
-        if instance_id := claim.instance_id:
-            inventory.claims[instance_id].append(claim.name)
-    inventory.machines = [
-        one for one in api.all(AWSMachine, AWSMachine) if one.instance_id and not one.deletion
-    ]
+    def _read(self, kind: type[T], names: set[str]) -> dict[str | None, list[T]]:
+        """By the instance that each one names now."""
+        api, by_instance = self.cluster.api, defaultdict(list)
+        found: Iterable[T]
+        if len(names) > MOST_READ_SINGLY:
+            found = (one for one in api.all(kind, kind) if one.name in names)
+        else:
+            with ThreadPoolExecutor(8) as threads:
+                found = list(filter(None, threads.map(partial(api.get, kind), sorted(names))))
+        for one in found:
+            by_instance[one.instance_id].append(one)
+        return by_instance

@@ -1,31 +1,39 @@
-"""The sweep: queues a look for whatever the events missed. It changes nothing in any cluster."""
+"""The sweep: queues a request for whatever the events missed. It changes nothing in any cluster."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from functools import partial
 
 from nodetender import metrics
 from nodetender.aws.queues import Queues
 from nodetender.core.model.requests import FollowUp
 from nodetender.deployment import Deployment
+from nodetender.errors import Failure
 from nodetender.locate.fleet import Fleet
 from nodetender.sweep.compare import Comparison, survey
+from nodetender.sweep.repeats import Repeats
+from nodetender.sweep.select import Finding
 from nodetender.sweep.tracking import track
 from nodetender.telemetry import Telemetry
 
 SENDING_SECONDS = 12  # kept back from the function's time
-SLOT_DELAY = timedelta(seconds=3)  # for the look that frees a slot to come first
+SLOT_DELAY = timedelta(seconds=3)  # for the request that frees a slot to come first
+PER_THREAD = 50  # messages
 
 
 def sweep(
-    fleet: Fleet, deployment: Deployment, telemetry: Telemetry, now: datetime, seconds_left: float
+    fleet: Fleet, deployment: Deployment, telemetry: Telemetry, repeats: Repeats, seconds_left: float
 ) -> None:
+    now, queues = fleet.now(), Queues(fleet.aws, deployment)
     try:
         found = survey(fleet, now, seconds_left - SENDING_SECONDS)
-        _report(fleet, telemetry, found)
+        wanted = repeats.leave_out(found, now, partial(_backlog, queues, telemetry))
+        _report(fleet, telemetry, found, already_queued=len(found.findings) - len(wanted))
         _report_unprotected(telemetry, found, now)
-        looks = [FollowUp(one.request, now + SLOT_DELAY * one.after_the_others) for one in found.findings]
-        unsent = Queues(fleet.aws, deployment).send(looks, now)
-        telemetry.count(metrics.SWEEP_NOTICES, value=len(looks) - len(unsent))
+        unsent = _send(queues, wanted, now)
+        repeats.note([one for at, one in enumerate(wanted) if at not in unsent], found.paused, now)
+        telemetry.count(metrics.SWEEP_NOTICES, value=len(wanted) - len(unsent))
         if deployment.tracking_rules:
             fits = track(
                 fleet.aws, deployment.tracking_rules, found.instance_ids, complete=not found.failures
@@ -37,7 +45,28 @@ def sweep(
         telemetry.flush()
 
 
-def _report(fleet: Fleet, telemetry: Telemetry, found: Comparison) -> None:
+def _backlog(queues: Queues, telemetry: Telemetry) -> int:
+    try:
+        return queues.backlog()
+    except Failure as failure:  # a copy too many does less harm than work left undone
+        telemetry.side_effect_failed(failure)
+        return 0
+
+
+def _send(queues: Queues, findings: list[Finding], now: datetime) -> dict[int, Failure]:
+    """Gives those that were not sent, by their position."""
+
+    def send_from(start: int) -> dict[int, Failure]:
+        unsent = queues.send(requests[start : start + PER_THREAD], now)
+        return {start + at: failure for at, failure in unsent.items()}
+
+    requests = [FollowUp(one.request, now + SLOT_DELAY * one.after_the_others) for one in findings]
+    with ThreadPoolExecutor(16) as threads:
+        parts = threads.map(send_from, range(0, len(requests), PER_THREAD))
+        return {at: failure for part in parts for at, failure in part.items()}
+
+
+def _report(fleet: Fleet, telemetry: Telemetry, found: Comparison, already_queued: int) -> None:
     log = telemetry.log
     for name in fleet.clusters:
         telemetry.count(metrics.CLUSTER_FAILURES, name, value=int(name in found.failures))
@@ -51,7 +80,8 @@ def _report(fleet: Fleet, telemetry: Telemetry, found: Comparison) -> None:
         log.warning("mark is damaged or from a newer release", extra={"cluster": cluster, "node": node})
     for cluster, node in found.nameless:
         log.warning("Node is not Ready and has no provider ID", extra={"cluster": cluster, "node": node})
-    log.info("sweep", extra={"instances": len(found.instance_ids), "notices": len(found.findings)})
+    counts = {"instances": len(found.instance_ids), "notices": len(found.findings) - already_queued}
+    log.info("sweep", extra=counts | {"already_queued": already_queued})
 
 
 def _report_unprotected(telemetry: Telemetry, found: Comparison, now: datetime) -> None:

@@ -1,6 +1,6 @@
-"""The sweep's decisions for one cluster: which instances deserve a look, by the consumer's own `plan`."""
+"""The sweep's decisions for one cluster: which instances to queue, by the consumer's own `plan`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -40,13 +40,12 @@ class Finding:
 
 def findings(
     cluster: str, suspects: Sequence[Suspect], lease: Lease, now: datetime, *, missing: frozenset[str]
-) -> list[Finding]:
+) -> Iterator[Finding]:
     """Slots are freed and taken on a copy of the Lease, so only as many are woken as can go ahead."""
-    found = []
-    freed = False
-    for suspect in sorted(suspects, key=lambda one: (one.instance_id not in lease.slots, _soonest(one, now))):
+    freed, holders = False, lease.slots
+    for suspect in sorted(suspects, key=lambda one: (one.instance_id not in holders, _soonest(one, now))):
         observed = replace(suspect.observed, lease=lease)
-        look = Request.about(
+        request = Request.about(
             suspect.instance_id,
             notices=_news(suspect, now, missing=suspect.instance_id in missing),
             cluster=cluster,
@@ -54,15 +53,14 @@ def findings(
             claims=tuple(claim.name for claim in observed.claims),
             swept=True,
         )
-        decision = plan(Work({"sweep": look}), observed, suspect.policy, now)
-        writes = [write for write in decision.writes if _is_wanted(write, look, lease)]
+        decision = plan(Work({"sweep": request}), observed, suspect.policy, now)
+        writes = [write for write in decision.writes if _is_wanted(write, request, lease)]
         slots = [write for write in writes if isinstance(write, WriteSlot)]
         dry_run = suspect.policy.mode is Mode.DRY_RUN
         if writes:
-            found.append(Finding(look, decision, freed and any(slot.taken for slot in slots), dry_run))
+            yield Finding(request, decision, freed and any(slot.taken for slot in slots), dry_run)
         for slot in () if dry_run else slots:
             lease, freed = slot.lease, freed or not slot.taken
-    return found
 
 
 def vouch_for_missing(
@@ -85,8 +83,8 @@ def vouch_for_missing(
 
 def _would_act_if_gone(suspect: Suspect, now: datetime) -> bool:
     """One that is ignored, or has had all that we do, must not use up the cap."""
-    look = Request.about(suspect.instance_id, notices=(Notice(kind=Kind.MISSING, time=now),), swept=True)
-    return bool(plan(Work({"sweep": look}), suspect.observed, suspect.policy, now).writes)
+    request = Request.about(suspect.instance_id, notices=(Notice(kind=Kind.MISSING, time=now),), swept=True)
+    return bool(plan(Work({"sweep": request}), suspect.observed, suspect.policy, now).writes)
 
 
 def _news(suspect: Suspect, now: datetime, *, missing: bool) -> tuple[Notice, ...]:
@@ -101,7 +99,7 @@ def _news(suspect: Suspect, now: datetime, *, missing: bool) -> tuple[Notice, ..
         for notice in suspect.observed.scheduled
         if notice.over == ((notice.kind, notice.deadline) in dates) and (notice.over or not just_restarted)
     ]
-    # An unreadable mark cannot say who is on a hook, so each sweep would start one more chain of looks.
+    # An unreadable mark cannot say who is on a hook, so each sweep would start one more chain of follow-ups.
     unreadable = suspect.observed.node and suspect.observed.node.mark_is_unreadable
     waiting = [
         hook
@@ -116,10 +114,10 @@ def _news(suspect: Suspect, now: datetime, *, missing: bool) -> tuple[Notice, ..
     return tuple(news)
 
 
-def _is_wanted(write: Write, look: Request, lease: Lease) -> bool:
+def _is_wanted(write: Write, request: Request, lease: Lease) -> bool:
     if isinstance(write, Heartbeat):
         # A recorded hook has its follow-ups, unless the cluster is paused.
-        return lease.paused or any(notice.hook for notice in look.notices)
+        return lease.paused or any(notice.hook for notice in request.notices)
     return not lease.paused or write.undoes
 
 
