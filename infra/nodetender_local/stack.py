@@ -82,7 +82,7 @@ class LocalStack:
             wait_for(partial(_enforces_the_policy, self.clusters[listed.name]), "the admission policy")
 
     def _start(self, ending: ExitStack) -> None:
-        _hide_the_users_aws_configuration()
+        hide_the_users_aws_configuration()
         # Downloads come first and one at a time, so that their progress can be read and interrupted.
         programs.ensure_node()
         runtime.install()
@@ -176,7 +176,7 @@ def _enforces_the_policy(cluster: Client) -> bool:
     return False
 
 
-def _hide_the_users_aws_configuration() -> None:
+def hide_the_users_aws_configuration() -> None:
     # For the rest of this process. moto opens sessions of its own, which would read the user's profiles.
     for name in ("AWS_PROFILE", "AWS_DEFAULT_PROFILE"):
         os.environ.pop(name, None)

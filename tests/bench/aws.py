@@ -1,92 +1,73 @@
-"""AWS for the timed path: the few calls that the functions make, each answered after a stated round trip.
+"""A cache before the local stack's AWS, which counts the calls.
 
-moto is slower than the product must be. boto3 still signs, sends and parses every call, as it would on AWS.
+moto takes twice as long to describe an instance as the consumer takes to cordon it, and on AWS that work is
+not done on our processors. No instance changes during a benchmark, so moto describes each only once.
 """
 
-import hashlib
 import json
-import time
 from collections import Counter
-from threading import Lock
 from urllib.parse import parse_qsl
+from xml.dom import minidom
 
-from nodetender.core.model.observed import GROUP_TAG
-from nodetender_local.identities import ACCOUNT
-from nodetender_local.kube.kubeconfig import encode
+from nodetender_local import events
+from nodetender_local.aws import gateway
 from nodetender_local.loopback import Reply, Server
-from tests.bench import replies
+
+_IDS_PER_CALL = 150
 
 
-class Aws:
-    def __init__(self, round_trip_seconds):
-        self.round_trip_seconds = round_trip_seconds
-        self.hosts = {}  # by instance id
-        self.clusters = {}  # by name
-        self.queues = {}  # by URL
-        self.calls = Counter()
-        self.unknown = set()  # calls that have no answer here, and so spoil a benchmark
-        self._members = []
-        self._counting = Lock()
-        self._server = Server(self._answer)
-        self.endpoint, self.close = self._server.url, self._server.close
+class CachedAws:
+    def __init__(self, cloud):
+        self._cloud = cloud
+        self._calls = []
+        self._reservations = {}  # as XML, by instance id
+        self._lists = {}  # by the request's body
+        server = Server(self._answer)
+        self.endpoint, self.close = server.url, server.close
 
-    def queue_url(self, name):
-        return f"{self.endpoint}/{ACCOUNT}/{name}"
+    def warnings(self, hosts):
+        """A Spot warning for each, whose instance is in the cache from now on."""
+        missing = [host.id for host in hosts if host.id not in self._reservations]
+        for start in range(0, len(missing), _IDS_PER_CALL):
+            self._describe(missing[start : start + _IDS_PER_CALL])
+        return [json.dumps(events.spot_warning(host.id)) for host in hosts]
 
-    def launch(self, hosts):
-        self.hosts |= {host.id: host for host in hosts}
-        return hosts
+    def take_counts(self):
+        """The calls since the last time, by action."""
+        calls, self._calls = self._calls, []
+        return Counter(calls)
 
-    def group(self, hosts):
-        """Makes these the only hosts that Auto Scaling lists, as in an account with no other cluster."""
-        self._members = [host for host in hosts if GROUP_TAG in host.tags]
+    def forget(self):
+        self._reservations.clear()
+        self._lists.clear()
+
+    def _describe(self, ids):
+        def keep(response_dict, **_):
+            [listed] = minidom.parseString(response_dict["body"]).getElementsByTagName("reservationSet")
+            for reservation in listed.childNodes:
+                id = reservation.getElementsByTagName("instanceId")[0].firstChild.data
+                self._reservations[id] = reservation.toxml()
+
+        ec2 = self._cloud.client("ec2")
+        ec2.meta.events.register("before-parse.ec2", keep)
+        try:
+            ec2.describe_instances(Filters=[{"Name": "instance-id", "Values": ids}])
+        finally:
+            ec2.meta.events.unregister("before-parse.ec2", keep)
 
     def _answer(self, request):
-        if target := request.headers.get("x-amz-target"):
-            action, given = target.rpartition(".")[2], json.loads(request.body)
-        elif request.path.startswith("/clusters/"):
-            action, given = "DescribeCluster", {"name": request.path.removeprefix("/clusters/")}
-        else:
-            given = dict(parse_qsl(request.body.decode()))
-            action = given.get("Action", request.path)
-        with self._counting:
-            self.calls[action] += 1
-        time.sleep(self.round_trip_seconds / 2)
-        reply = self._act(action, given)
-        time.sleep(self.round_trip_seconds / 2)
-        return Reply(200, reply.encode()) if isinstance(reply, str) else reply
-
-    def _act(self, action, given):
-        match action:
-            case "DescribeInstances" if given.get("Filter.1.Name") == "instance-id":
-                ids = [id for key, id in given.items() if key.startswith("Filter.1.Value.")]
-                return replies.instances(self.hosts[id] for id in ids if id in self.hosts)
-            case "DescribeInstanceStatus" if given.get("Filter.1.Name") == "event.code":
-                return replies.NO_SCHEDULED_EVENTS
-            case "DescribeAutoScalingGroups":
-                return replies.groups(self._members)
-            case "DescribeCluster":
-                cluster = self.clusters[given["name"]]
-                described = {
-                    "name": cluster.name,
-                    "status": "ACTIVE",
-                    "endpoint": cluster.endpoint,
-                    "certificateAuthority": {"data": encode(cluster.ca)},
-                    "resourcesVpcConfig": {"vpcId": replies.VPC},
-                }
-                return json.dumps({"cluster": described})
-            case "SendMessage":
-                return json.dumps(self._send(given["QueueUrl"], given))
-            case "SendMessageBatch" if len(given["Entries"]) <= 10:
-                sent = [self._send(given["QueueUrl"], one) | {"Id": one["Id"]} for one in given["Entries"]]
-                return json.dumps({"Successful": sent, "Failed": []})
-            case "ChangeMessageVisibility":
-                self.queues[given["QueueUrl"]].hide(given["ReceiptHandle"], given["VisibilityTimeout"])
-                return "{}"
-        self.unknown.add(action)
-        return Reply(400)
-
-    def _send(self, url, entry):
-        body = entry["MessageBody"]
-        [id] = self.queues[url].send(body, delay_seconds=entry.get("DelaySeconds", 0))
-        return {"MessageId": id, "MD5OfMessageBody": hashlib.md5(body.encode()).hexdigest()}
+        target = request.headers.get("x-amz-target", "")
+        given = {} if target else dict(parse_qsl(request.body.decode()))
+        action = given.get("Action") or target.rpartition(".")[2] or request.path.split("/")[1]
+        self._calls.append(action)
+        if action == "DescribeInstances" and given.get("Filter.1.Name") == "instance-id":
+            found = [self._reservations.get(id) for key, id in given.items() if ".Value." in key]
+            if all(found):
+                body = (
+                    f"<{action}Response><reservationSet>{''.join(found)}</reservationSet></{action}Response>"
+                )
+                return Reply(200, body.encode())
+        reply = self._lists.get(request.body) or gateway.answer(self._cloud, request)
+        if given and action.startswith("Describe") and reply.status == 200:
+            self._lists[request.body] = reply
+        return reply

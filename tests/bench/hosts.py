@@ -1,77 +1,47 @@
-"""Instances, and their Kubernetes objects at the sizes that real ones have."""
+"""Instances, and their Nodes and NodeClaims at the sizes that real ones have."""
 
 import itertools
-import json
 from dataclasses import dataclass
-from ipaddress import ip_address
+from datetime import UTC, datetime
 
-from nodetender.core.model.observed import GROUP_TAG
-from nodetender_local import builders, events
-from nodetender_local.identities import REGION
+from nodetender_local import builders
 
 NODES = "/api/v1/nodes"
 CLAIMS = "/apis/karpenter.sh/v1/nodeclaims"
 MACHINES = "/apis/infrastructure.cluster.x-k8s.io/v1beta2/awsmachines"
 POOLS = "/apis/infrastructure.cluster.x-k8s.io/v1beta2/awsmachinepools"
-PODS = "/api/v1/namespaces/default/pods"
 
-SCHEMES = ("DNS name", "instance id", "arbitrary and untagged")
-GROUP_SIZE = 250
-
-_numbers = itertools.count(10)
+_LONG_AGO = datetime(2025, 1, 1, tzinfo=UTC)
 _FINALIZERS = ["karpenter.sh/termination"]
+# All of one length, and so are the Nodes' names, which `Store.copy` needs.
+_addresses = ("10.{}.{}.{}".format(*octets) for octets in itertools.product(range(100, 250), repeat=3))
 
 
 @dataclass(frozen=True)
 class Host:
     instance: builders.Instance
-    tags: dict[str, str]
-    node: str | None = None
+    node: str
     claim: str | None = None
-    scheme: str | None = None
 
     @property
     def id(self):
         return self.instance.id
 
     @property
-    def warning(self):
-        return json.dumps(events.spot_warning(self.id))
+    def cordon(self):
+        return "PATCH", f"{NODES}/{self.node}"
 
     @property
-    def state_change(self):
-        return json.dumps(events.state_change(self.id, "running"))
-
-    @property
-    def writes(self):
-        """Those that answer a warning."""
-        claim = [("DELETE", f"{CLAIMS}/{self.claim}")] if self.claim else []
-        return [("PATCH", f"{NODES}/{self.node}"), *claim]
-
-    def pods(self, count):
-        return [f"app-{self.id}-{number}" for number in range(count)]
-
-    def evictions(self, count):
-        return [("POST", f"{PODS}/{name}/eviction") for name in self.pods(count)]
+    def claim_delete(self):
+        return "DELETE", f"{CLAIMS}/{self.claim}"
 
 
-def plain(cluster, scheme=SCHEMES[0], region=REGION):
-    number, instance = _instance(region)
-    name = dict(zip(SCHEMES, (instance.dns_name, instance.id, f"worker-{number}"), strict=True))[scheme]
-    tags = {f"kubernetes.io/cluster/{cluster}": "owned", GROUP_TAG: f"{cluster}-{number // GROUP_SIZE}"}
-    return Host(instance, {} if scheme == SCHEMES[2] else tags, name, scheme=scheme)
-
-
-def karpenters(cluster):
-    number, instance = _instance()
-    claim = f"default-{number}"
-    tags = {f"kubernetes.io/cluster/{cluster}": "owned", "karpenter.sh/nodeclaim": claim}
-    return Host(instance, tags, instance.dns_name, claim, "Karpenter's")
-
-
-def foreign():
-    """Somebody else's instance, in the clusters' own VPC."""
-    return Host(_instance()[1], {"Name": "build-runner"})
+def launch(ec2, cluster, *, karpenter=False):
+    address = next(_addresses)
+    claim = f"default-{address.replace('.', '')}" if karpenter else None
+    tags = {"karpenter.sh/nodeclaim": claim} if claim else {}
+    instance = ec2.launch(cluster, tags=tags, address=address, spot=True, launched=_LONG_AGO)
+    return Host(instance, instance.dns_name, claim)
 
 
 def create(cluster, host):
@@ -81,18 +51,6 @@ def create(cluster, host):
     return cluster.create(
         builders.karpenter_node(host.instance, claim, realistic=True, finalizers=_FINALIZERS)
     )
-
-
-def pod(host, name):
-    variables = [{"name": f"SETTING_{number}", "value": f"value-of-setting-{number}"} for number in range(20)]
-    container = {
-        "name": "main",
-        "image": "registry.example/app:1",
-        "env": variables,
-        "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
-        "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},
-    }
-    return builders.pod(host.node, name, labels={"app": "web"}, spec={"containers": [container]})
 
 
 def _claim(host):
@@ -113,8 +71,3 @@ def _claim(host):
         "imageID": builders.IMAGE,
     }
     return claim
-
-
-def _instance(region=REGION):
-    number = next(_numbers)
-    return number, builders.Instance(address=str(ip_address("10.64.0.0") + number), zone=f"{region}a")

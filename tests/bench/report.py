@@ -38,19 +38,14 @@ def breakdown(figure):
     return "\n".join(lines)
 
 
-def conditions(rig):
+def conditions(options):
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "processor": model[1] if model else platform.machine(),
         "cores": len(os.sched_getaffinity(0)),
-        "scale": rig.options.scale,
-        "rounds": rig.options.rounds,
-        "workers": rig.options.workers,
-        "workers for changes": rig.changes_workers,
-        "batch size": rig.batch_size,
-        "AWS round trip ms": rig.options.aws_ms,
-        "profiled": rig.options.profile,
+        "scale": options.scale,
+        "rounds": options.rounds,
     }
 
 

@@ -1,91 +1,103 @@
-"""What the benchmarks share: the synthesized stack and its bundle, AWS's stand-in, and the clusters."""
+"""What the benchmarks share: the stack, installed on the local AWS, and the clusters."""
 
+import copy
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
+from types import SimpleNamespace
 
 from nodetender.deployment import SETTINGS_FILE
-from nodetender.kube import rbac
 from nodetender.settings import Settings
 from nodetender_cdk import programs
-from nodetender_local import template
+from nodetender_local import surroundings, template
+from nodetender_local.aws.cloud import Cloud
 from nodetender_local.identities import REGION, Identities
-from nodetender_local.lambdas import runtime
+from nodetender_local.installation import Installation
+from nodetender_local.stack import hide_the_users_aws_configuration
 from nodetender_local.workspace import Workspace
 from tests.bench import hosts
-from tests.bench.aws import Aws
+from tests.bench.aws import CachedAws
 from tests.bench.figures import check
-from tests.bench.queues import Queue
+from tests.bench.functions import Probed
 from tests.bench.sites import Site
-from tests.bench.workers import Workers
 
-LARGE, MEDIUM, SMALL = 5000, 500, 50
+# Nodes, by cluster. Only `live` has controllers.
+SIZES = {"small": 50, "medium": 500, "large": 5000, "karpenter": 5000, "live": 500}
 
 
 class Rig(ExitStack):
-    """Clusters are made on first use, and kept."""
-
     def __init__(self, options):
         super().__init__()
         self.options = options
         self.rounds = range(options.rounds)
-        self.large, self.medium = self.scaled(LARGE), self.scaled(MEDIUM)
-        self.stacks = {}  # whole local stacks, by size
         self._sites = {}
+        self._access = {}  # the stack's access entries, which are the same in every cluster
 
     def start(self):
+        hide_the_users_aws_configuration()
         self.workspace = Workspace()
         self.callback(self.workspace.close)
-        self.aws = Aws(self.options.aws_ms / 1000)
-        self.callback(self.aws.close)
         say("synthesizing the stack")
         programs.ensure_node()
-        assembly = template.start_synth(Settings(clusters=["bench"]), self.workspace)()
-        self._read(template.Template(assembly, REGION, self.aws.queue_url))
-        self._refresh_bytecode()
+        self._settings = Settings(clusters=list(SIZES))
+        wait_for_assembly = template.start_synth(self._settings, self.workspace)
+        self.cloud = Cloud(Identities())
+        self.callback(self.cloud.close)
+        self.aws = CachedAws(self.cloud)
+        self.callback(self.aws.close)
+        self.template = template.Template(wait_for_assembly(), REGION, self.cloud.queue_url)
+        clusters = dict.fromkeys(SIZES, SimpleNamespace(access=self._access))
+        self._stack = stack = Installation(self.template, self.cloud, clusters, self.workspace)
+        self.consumer, self.sweep = (
+            stack.functions[stack.outputs[f"{n}Name"]] for n in ("Consumer", "Sweep")
+        )
+        [self.warnings] = [one for one in stack.mappings if self._is_named(one.queue, "WarningsQueueUrl")]
+        [self._dead] = [one for one in stack.queues.values() if self._is_named(one, "DeadLetterQueueUrl")]
 
     def scaled(self, count):
         return max(1, round(count * self.options.scale))
 
-    def site(self, size, *, karpenter=False):
-        name = f"{'karpenter' if karpenter else 'plain'}-{size}"
+    def site(self, name):
+        """Made on first use, and kept."""
         if name not in self._sites:
-            say(f"making the cluster {name}")
-            site = self.enter_context(Site(name, size, karpenter=karpenter))
-            site.fill(self.roles)
-            self.aws.launch(site.hosts)
-            self.aws.clusters[name] = site.cluster
-            self._sites[name] = site
+            self._sites[name] = self.enter_context(self.new_site(name))
         return self._sites[name]
 
-    def foreign(self, count):
-        return self.aws.launch([hosts.foreign() for _ in range(count)])
+    @contextmanager
+    def new_site(self, name):
+        size = max(SIZES["small"], self.scaled(SIZES[name]))
+        say(f"making a cluster of {size:,} Nodes")
+        launched = [hosts.launch(self.cloud.ec2, name, karpenter=name == "karpenter") for _ in range(size)]
+        with Site(name, launched, controllers=name == "live") as site:
+            site.identities.update(self.cloud.identities)
+            site.cluster.access.update(self._access)
+            [listed] = [one for one in self._settings.clusters if one.name == name]
+            surroundings.provide_way_in(listed, site.cluster, self.cloud, roles={})
+            yield site
 
-    def consumers(self, *clusters, count=None):
-        """Takes the clusters as the settings list them."""
-        return self._workers(rbac.CONSUMER_GROUP, clusters, count or self.options.workers)
-
-    def sweeper(self, *clusters):
-        return self._workers(rbac.SWEEP_GROUP, clusters, 1)
-
-    def environment(self, group, clusters):
-        """All that a function sees. One bundle serves every benchmark, each with its own settings."""
+    def probed(self, function, *clusters, **settings):
+        """Takes the clusters as the settings list them. One bundle serves each, with settings of its own."""
         root = Path(mkdtemp(dir=self.workspace.folder))
-        (root / SETTINGS_FILE).write_text(Settings(clusters=clusters).to_json())
-        function = self.functions[group]
-        return {
-            **function["Environment"]["Variables"],
-            **self.roles[group].environment(self.aws.endpoint),
-            "LAMBDA_TASK_ROOT": str(root),
-            "BENCH_HANDLER": function["Handler"],
-        }
+        (root / SETTINGS_FILE).write_text(Settings(clusters=clusters, **settings).to_json())
+        return Probed(self, function, {"LAMBDA_TASK_ROOT": str(root)})
+
+    def mappings_to(self, function):
+        mappings = [copy.copy(one) for one in self._stack.mappings]
+        for one in mappings:
+            one.function = function
+        return mappings
+
+    def send(self, bodies):
+        for body in bodies:
+            self.warnings.queue.send(body)
 
     def purge(self):
         """Gives how many messages were still waiting."""
-        waiting = len(self.warnings) + len(self.changes)
-        self.warnings.purge()
-        self.changes.purge()
+        queues = [one.queue for one in self._stack.mappings]
+        waiting = sum(len(queue.peek()) for queue in queues)
+        for queue in queues:
+            queue.purge()
         return waiting
 
     def tidy(self):
@@ -93,42 +105,12 @@ class Rig(ExitStack):
         self.purge()
         for site in self._sites.values():
             site.restore()
-        dead, unknown = len(self.dead_letters), sorted(self.aws.unknown)
-        self.dead_letters.purge()
-        self.aws.unknown.clear()
+        dead = len(self._dead.peek())
+        self._dead.purge()
         check(not dead, f"{dead} messages were dead-lettered")
-        check(not unknown, f"the stand-in for AWS has no answer to {', '.join(unknown)}")
 
-    def _workers(self, group, clusters, count):
-        return Workers(self, self.functions[group], count, self.environment(group, clusters))
-
-    def _refresh_bytecode(self):
-        """conda's Python comes with stale bytecode, and containers write none. Compiling pads every start."""
-        python, runtime_client = runtime.install()
-        environment = self.environment(rbac.CONSUMER_GROUP, ["bench"])
-        module = environment["BENCH_HANDLER"].rpartition(".")[0]
-        environment["PYTHONPATH"] = f"{self.code}:{runtime_client}"
-        command = [python, "-S", "-c", f"import awslambdaric.bootstrap, pkgutil, {module}"]
-        child = self.workspace.spawn(command, output=None, environment=environment)
-        check(child.wait(120) == 0, "the consumer does not load")
-
-    def _read(self, stack):
-        outputs = {key: output["Value"] for key, output in stack.outputs().items()}
-        functions = stack.resources("AWS::Lambda::Function")
-        names = {rbac.CONSUMER_GROUP: outputs["ConsumerName"], rbac.SWEEP_GROUP: outputs["SweepName"]}
-        self.functions = {group: functions[name] for group, name in names.items()}
-        self.roles = {group: Identities().issue(one["Role"]) for group, one in self.functions.items()}
-        self.code = stack.code_of(self.functions[rbac.CONSUMER_GROUP])
-        for name, queue in stack.resources("AWS::SQS::Queue").items():
-            self.aws.queues[self.aws.queue_url(name)] = Queue(name, queue.get("VisibilityTimeout", 30))
-        self.warnings, self.changes, self.dead_letters = (
-            self.aws.queues[outputs[f"{name}QueueUrl"]] for name in ("Warnings", "Changes", "DeadLetter")
-        )
-        mappings = stack.resources("AWS::Lambda::EventSourceMapping").values()
-        self.batch_size = self.options.batch_size or min(one["BatchSize"] for one in mappings)
-        [cap] = [one["ScalingConfig"]["MaximumConcurrency"] for one in mappings if "ScalingConfig" in one]
-        # On AWS each container brings its own processor. Here they share a few with the API server.
-        self.changes_workers = min(cap, max(1, self.options.workers // 2))
+    def _is_named(self, queue, output):
+        return self.cloud.queue_url(queue.name) == self._stack.outputs[output]
 
 
 def say(text):

@@ -1,7 +1,6 @@
-"""A site is one real API server, filled with Nodes. It has no controllers, whose work would pad the floor."""
+"""A site is one real API server, filled with Nodes. Most have no controllers, which would pad a floor."""
 
 import os
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,64 +12,72 @@ from nodetender.settings import Settings
 from nodetender_local.kube.client import ApiError
 from nodetender_local.kube.control_plane import ControlPlane
 from nodetender_local.waiting import wait_for
-from tests.bench import hosts
-from tests.bench.backup import Backup
+from tests.bench import hosts, workloads
 from tests.bench.figures import check
-
-PER_SCHEME = 16  # the first Nodes of a plain site take turns at the naming schemes
+from tests.bench.store import Store
 
 
 class Site(ControlPlane):
-    def __init__(self, name, size, *, karpenter):
-        super().__init__([name], controllers=False)
-        self.name, self.cluster = name, self.clusters[name]
-        schemes = [*hosts.SCHEMES * PER_SCHEME, *hosts.SCHEMES[:1] * size][:size]
-        self.hosts = [hosts.karpenters(name) if karpenter else hosts.plain(name, one) for one in schemes]
-        self.usual = [host for host in self.hosts if host.scheme == self.hosts[0].scheme]
+    def __init__(self, name, its_hosts, *, controllers=False):
+        super().__init__([name], controllers=controllers)
+        self.name, self.cluster, self.hosts = name, self.clusters[name], its_hosts
+        self.pods = {}  # by host
 
-    def fill(self, roles):
-        """`roles` are the functions' identities, by their group."""
+    def start(self):
+        super().start()
         settings = Settings(clusters=[self.name])
         for manifest in rbac.manifests(settings, settings.clusters[0]):
             self.cluster.apply(manifest)
-        for group, role in roles.items():
-            self.identities[role.access_key] = role
-            self.cluster.access[role.arn] = [group]
-        each(lambda host: hosts.create(self.cluster, host), self.hosts)
+        each(partial(hosts.create, self.cluster), self.hosts)
         for path in (hosts.CLAIMS, hosts.MACHINES, hosts.POOLS):
             wait_for(partial(self._has_cached, path), f"the API server's cache of {path}")
-        self._backups = [Backup(self._etcd, self.name)]
         # In a Node's first minute the consumer keeps looking for its NodeClaim, which is not the usual case.
-        self._backups[0].backdate()
+        self._store = Store(self._etcd, self.name)
         self.restore()
-        for host in self.hosts[-1:]:
-            created = self.cluster.get(f"{hosts.NODES}/{host.node}")["metadata"]["creationTimestamp"]
-            check(created.startswith("2025-01-01"), "the Nodes could not be made older")
+        created = self.cluster.get(f"{hosts.NODES}/{self.hosts[-1].node}")["metadata"]["creationTimestamp"]
+        check(created.startswith("2025-01-01"), "the Nodes could not be made older")
 
     def restore(self):
-        self._backups[-1].restore()
+        self._store.restore()
         self.settle()
 
     @contextmanager
     def with_pods(self, counts):
-        """Takes (host, how many) pairs. Inside the block, `restore` brings the pods back too."""
-        each(self.cluster.create, (hosts.pod(host, name) for host, n in counts for name in host.pods(n)))
-        self._backups.append(Backup(self._etcd, self.name))
-        self.settle()
+        """Takes how many each host gets. Inside the block, `restore` brings the pods back too."""
+        without = dict(self._store.wanted)
         try:
+            self.pods = workloads.add(self.cluster, self._store, counts)
+            self.restore()
             yield
         finally:
-            self._backups.pop()
+            self.pods, self._store.wanted = {}, without
             self.restore()
 
-    @contextmanager
-    def hanging(self):
-        """The API server takes connections, and answers none."""
-        self.cluster.api_server.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.cluster.api_server.send_signal(signal.SIGCONT)
+    def evictions(self, warned):
+        return [pod.eviction for host in warned for pod in self.pods[host]]
+
+    def check_warned(self, warned):
+        """These hosts' Nodes are cordoned and their claims are going, and no others. Gives them by name."""
+        nodes = self.check_cordoned(warned)
+        if self.hosts[0].claim:
+            self.check_claims_deleted(warned)
+        return nodes
+
+    def check_cordoned(self, warned):
+        self.settle()
+        listed = self.cluster.items(
+            f"{hosts.NODES}?resourceVersion=0&fieldSelector=spec.unschedulable%3Dtrue"
+        )
+        nodes = {node["metadata"]["name"]: node for node in listed}
+        _check_same("cordoned Nodes", nodes.keys(), {host.node for host in warned})
+        return nodes
+
+    def check_claims_deleted(self, warned):
+        _check_same("deleted NodeClaims", self._going(hosts.CLAIMS), {host.claim for host in warned})
+
+    def check_evicted(self, warned):
+        expected = {pod.name for host in warned for pod in self.pods[host]}
+        _check_same("evicted pods", self._going(workloads.PODS), expected)
 
     def settle(self):
         """Waits for the API server's cache to catch up, so that one round does not pay for the last."""
@@ -84,24 +91,16 @@ class Site(ControlPlane):
         fields = Path(f"/proc/{self.cluster.api_server.pid}/stat").read_text().split()
         return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
+    def _going(self, path):
+        # From the cache, once settled: from etcd, thousands of custom objects take seconds.
+        self.settle()
+        listed = (one["metadata"] for one in self.cluster.items(f"{path}?resourceVersion=0"))
+        return {one["name"] for one in listed if "deletionTimestamp" in one}
+
     def _has_cached(self, path):
         """It fills a custom kind's cache at the first request, and answers 429 meanwhile."""
         with suppress(ApiError):
             return self.cluster.get(f"{path}?resourceVersion=0&labelSelector=none")
-
-
-def check_warned(cluster, warned):
-    """These hosts' Nodes are cordoned and their claims are going, and no others. Gives the Nodes by name."""
-    nodes = cluster.items(f"{hosts.NODES}?fieldSelector=spec.unschedulable%3Dtrue")
-    _check_same("cordoned Nodes", {_name(node) for node in nodes}, {host.node for host in warned})
-    if claims := {host.claim for host in warned if host.claim}:
-        _check_same("deleted NodeClaims", _going(cluster, hosts.CLAIMS), claims)
-    return {_name(node): node for node in nodes}
-
-
-def check_evicted(cluster, warned, count):
-    expected = {name for host in warned for name in host.pods(count)}
-    _check_same("evicted pods", _going(cluster, hosts.PODS), expected)
 
 
 def each(work, items):
@@ -109,17 +108,7 @@ def each(work, items):
         return list(threads.map(work, items))
 
 
-def _going(cluster, path):
-    # From the cache, once settled: from etcd, thousands of custom objects take seconds.
-    listed = cluster.items(f"{path}?resourceVersion=0")
-    return {_name(one) for one in listed if "deletionTimestamp" in one["metadata"]}
-
-
 def _check_same(what, found, expected):
     check(
         found == expected, f"{what}: {len(expected - found)} are missing, {len(found - expected)} are extra"
     )
-
-
-def _name(item):
-    return item["metadata"]["name"]

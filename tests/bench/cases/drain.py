@@ -1,42 +1,71 @@
-"""Many Nodes drain at once."""
+"""From the warnings until every pod has been told to stop."""
 
-from tests.bench import floors
-from tests.bench.cases.storm import warn, writes_for
-from tests.bench.figures import ratio
-from tests.bench.sites import check_evicted, check_warned
-from tests.bench.traffic import Traffic
+import time
+from collections import Counter
+from functools import partial
 
-NODES, PODS_EACH = 200, 30
+from tests.bench import floors, race
+from tests.bench.figures import Figure, ratio
+
+LONE_PODS = 20
+STORM_NODES, STORM_PODS = 100, 10
+FEW, MANY = 10, 110  # the most that a kubelet takes by default
+AFTERMATH_SECONDS = 3  # in which later passes could evict a pod again
 
 
-def measure(rig):
-    """200 Nodes of 30 pods, from the warnings until every eviction is accepted"""
-    site, count = rig.site(rig.large), rig.scaled(NODES)
-    warned = site.usual[-count:]
-    warm_up = site.usual[:-count][: 2 * rig.options.workers * rig.batch_size]
-    writes = writes_for(warned) + [write for host in warned for write in host.evictions(PODS_EACH)]
-    ours, floor = [], []
-    with site.with_pods([(host, PODS_EACH) for host in warned]):
-        evictions = floors.evictions(site)
+def lone_warning(rig):
+    """One warning with 20 pods, against one cordon and then 20 evictions side by side"""
+    ours, floor, _ = _against_the_floor(rig, 1, LONE_PODS, aftermath_seconds=0)
+    yield ratio(f"A lone warning, until its {LONE_PODS} pods are evicted", ours, floor, 3)
+
+
+def storm(rig):
+    """100 warnings of 10 pods among 500 Nodes, against the bare cordons and evictions"""
+    count = rig.scaled(STORM_NODES)
+    ours, floor, twice = _against_the_floor(rig, count, STORM_PODS, AFTERMATH_SECONDS)
+    yield ratio(f"{count} warnings, until their {count * STORM_PODS:,} pods are evicted", ours, floor, 1.2)
+    yield Figure("Pods evicted twice meanwhile", "%", twice, 1)
+
+
+def slow_server(rig):
+    """With 1 s added to every call, a Node of 110 pods against one of 10"""
+    site = rig.site("small")
+    warming, *warned = site.hosts[:3]
+    timings = {host: [] for host in warned}
+    with site.with_pods(dict(zip((warming, *warned), (FEW, MANY, FEW), strict=True))):
         for _ in rig.rounds:
-            with rig.consumers(site.name) as workers:
-                workers.invoke_each(list)  # an empty batch, so that every container is up
-                warn(rig, site, workers, warm_up)
-                site.restore()
-                with Traffic(rig, workers) as traffic:
-                    ours.append(traffic.time(site, [host.warning for host in warned], writes))
-            as_left = _check_and_restore(site, warned)
+            for host in warned:
+                consumer, sides = rig.probed(rig.consumer, site.name), ([warming], [host])
+                with race.run(rig, site, consumer, rig.aws.warnings, site.evictions, sides, 1) as until:
+                    timings[host].append(until(site.evictions([host])))
+                _check_and_restore(site, [warming, host])
+    yield ratio(f"With 1 s added to every call, {MANY} pods evicted against {FEW}", *timings.values(), 3)
 
-            messages = floors.cordons(site, warned, as_left) + evictions
-            with floors.minimal_client(rig, site) as workers, Traffic(rig, workers) as traffic:
-                floor.append(traffic.time(site, messages, writes))
-            _check_and_restore(site, warned)
-    yield ratio(f"{count:,} Nodes of {PODS_EACH} pods, until all are evicted", ours, floor, 1.5)
+
+def _against_the_floor(rig, count, pods_each, aftermath_seconds):
+    site = rig.site("medium")
+    sides = warming, warned = race.split(rig, site, count)
+    ours, floor, twice = [], [], []
+    with site.with_pods(dict.fromkeys(warming + warned, pods_each)):
+        evictions = site.evictions(warned)
+        for _ in rig.rounds:
+            consumer = rig.probed(rig.consumer, site.name)
+            with race.run(rig, site, consumer, rig.aws.warnings, site.evictions, sides) as until:
+                ours.append(until(evictions))
+                time.sleep(aftermath_seconds)
+            sent = Counter((call.method, call.path) for one in consumer.invocations for call in one.calls)
+            twice.append(100 * sum(sent[eviction] > 1 for eviction in evictions) / len(evictions))
+            messages = partial(floors.drains, site, as_left=_check_and_restore(site, warming + warned))
+
+            client = floors.minimal_client(rig, site)
+            with race.run(rig, site, client, messages, site.evictions, sides) as until:
+                floor.append(until(evictions))
+            _check_and_restore(site, warming + warned)
+    return ours, floor, twice
 
 
 def _check_and_restore(site, warned):
-    site.settle()
-    as_left = check_warned(site.cluster, warned)
-    check_evicted(site.cluster, warned, PODS_EACH)
+    as_left = site.check_warned(warned)
+    site.check_evicted(warned)
     site.restore()
     return as_left

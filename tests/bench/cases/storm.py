@@ -1,59 +1,71 @@
 """A Spot pool goes all at once."""
 
-from collections import defaultdict
+from functools import partial
 
-from tests.bench import floors
-from tests.bench.figures import ratio
-from tests.bench.sites import check_warned
-from tests.bench.traffic import Traffic
+from tests.bench import floors, race
+from tests.bench.figures import Figure, ratio
 
-WARNINGS = 1000
-ADDED_SECONDS = {"cold": 0, "warm": 0, "far": 0.005}
+WARNINGS, PODS_EACH = 1000, 10
+FAR_SECONDS = 0.005
+FUNCTION_MEGABYTES = 256
 
 
 def of_nodes(rig):
-    """1,000 warnings on 5,000 Nodes: warm, cold, and with 5 ms added to each round trip"""
-    return _storm(rig, rig.site(rig.large), "Nodes")
+    """1,000 warnings on 5,000 Nodes, until all are cordoned"""
+    site = rig.site("large")
+    sides = warming, warned = race.split(rig, site, rig.scaled(WARNINGS))
+    ours, floor = [], []
+    for _ in rig.rounds:
+        consumer = rig.probed(rig.consumer, site.name)
+        with race.run(rig, site, consumer, rig.aws.warnings, _cordons, sides) as until:
+            ours.append(until(_cordons(warned)))
+        messages = partial(floors.drains, site, as_left=site.check_warned(warming + warned))
+        site.restore()
+
+        with race.run(rig, site, floors.minimal_client(rig, site), messages, _cordons, sides) as until:
+            floor.append(until(_cordons(warned)))
+        site.check_warned(warming + warned)
+        site.restore()
+    yield ratio(f"{len(warned):,} of {len(site.hosts):,} Nodes cordoned", ours, floor, 2)
 
 
 def of_claims(rig):
-    """The same for NodeClaims, until each is deleted and its Node cordoned"""
-    return _storm(rig, rig.site(rig.large, karpenter=True), "NodeClaims")
+    """1,000 warnings on 5,000 NodeClaims, 5 ms away, until all deletes are accepted"""
+    site = rig.site("karpenter")
+    sides = warming, warned = race.split(rig, site, rig.scaled(WARNINGS))
+    floor, default = [], []
+    with site.with_pods(dict.fromkeys(warming + warned, PODS_EACH)):
+        for _ in rig.rounds:
+            client, messages = floors.minimal_client(rig, site), partial(floors.claim_deletes, site)
+            with race.run(rig, site, client, messages, _deletes, sides, FAR_SECONDS) as until:
+                floor.append(until(_deletes(warned)))
+            site.check_claims_deleted(warming + warned)
+            site.restore()
+            default.append(_our_claims(rig, site, sides))
+
+    name = f"{len(warned):,} of {len(site.hosts):,} NodeClaims deleted"
+    deleted, _, peaks = zip(*default, strict=True)
+    yield ratio(f"{name}, by default, with {PODS_EACH} pods each", deleted, floor)
+    yield Figure("Peak memory of the consumer meanwhile", "MB", peaks, FUNCTION_MEGABYTES)
 
 
-def warn(rig, site, workers, warned, added_seconds=0):
-    with Traffic(rig, workers, added_seconds=added_seconds) as traffic:
-        return traffic.time(site, [host.warning for host in warned], writes_for(warned))
+def _our_claims(rig, site, sides, **settings):
+    warming, warned = sides
+    consumer = rig.probed(rig.consumer, site.name, **settings)
+
+    def both(some):
+        return _deletes(some) + _cordons(some)
+
+    with race.run(rig, site, consumer, rig.aws.warnings, both, sides, FAR_SECONDS) as until:
+        measured = until(_deletes(warned)), until(both(warned)), consumer.peak_megabytes
+    site.check_warned(warming + warned)
+    site.restore()
+    return measured
 
 
-def writes_for(warned):
-    return [write for host in warned for write in host.writes]
+def _cordons(warned):
+    return [host.cordon for host in warned]
 
 
-def _storm(rig, site, what):
-    count = rig.scaled(WARNINGS)
-    # Each storm has its own instances: a warm container must not have met them in the one before.
-    warned = {how: site.usual[at * count : (at + 1) * count] for at, how in enumerate(ADDED_SECONDS)}
-    ours, floor = defaultdict(list), defaultdict(list)
-    for _ in rig.rounds:
-        with rig.consumers(site.name) as workers:
-            for how, added in ADDED_SECONDS.items():
-                ours[how].append(warn(rig, site, workers, warned[how], added))
-                site.settle()
-        as_left = check_warned(site.cluster, [host for some in warned.values() for host in some])
-        site.restore()
-
-        with floors.minimal_client(rig, site) as workers:
-            for how in ("warm", "far"):
-                messages = floors.cordons(site, warned[how], as_left)
-                site.settle()
-                with Traffic(rig, workers, added_seconds=ADDED_SECONDS[how]) as traffic:
-                    floor[how].append(traffic.time(site, messages, writes_for(warned[how])))
-        site.settle()
-        check_warned(site.cluster, warned["warm"] + warned["far"])
-        site.restore()
-
-    name = f"{count:,} warnings on {rig.large:,} {what}"
-    yield ratio(f"{name}, warm", ours["warm"], floor["warm"], 1.5)
-    yield ratio(f"{name}, warm, 5 ms away", ours["far"], floor["far"], 1.5)
-    yield ratio(f"{name}, cold, against the warm floor", ours["cold"], floor["warm"])
+def _deletes(warned):
+    return [host.claim_delete for host in warned]

@@ -1,49 +1,40 @@
 """The sweep of a cluster in which nothing is happening."""
 
-import math
-
-from nodetender.kube import rbac
+from nodetender_local import builders
 from nodetender_local.waiting import wait_for
-from tests.bench import floors
-from tests.bench.figures import Timing, check, ratio
-from tests.bench.traffic import spent_by
+from tests.bench.cases.storm import FUNCTION_MEGABYTES
+from tests.bench.figures import Figure, check, ratio
+
+GROUP_SIZE = 250
 
 
 def measure(rig):
-    """A quiet sweep against its bare lists, at 500 and 5,000 Nodes"""
-    for karpenter, what in ((False, "Nodes in Auto Scaling groups"), (True, "Nodes and NodeClaims")):
-        medium, medium_floor = _rounds(rig, rig.site(rig.medium, karpenter=karpenter))
-        large, large_floor = _rounds(rig, rig.site(rig.large, karpenter=karpenter))
-        yield ratio(f"Quiet sweep of {rig.medium:,} {what}", medium, medium_floor)
-        yield ratio(f"Quiet sweep of {rig.large:,} {what}", large, large_floor, 1.5)
-        name = f"Its growth from {rig.medium:,} to {rig.large:,} {what}"
-        yield ratio(name, large, medium, rig.large / rig.medium)
+    """A quiet sweep of 5,000 Nodes in Auto Scaling groups, against one of 500"""
+    medium, large = rig.site("medium"), rig.site("large")
+    (few, _), (many, peak) = _sweeps(rig, medium), _sweeps(rig, large)
+    name = f"A quiet sweep of {len(large.hosts):,} Nodes against {len(medium.hosts):,}"
+    yield ratio(name, many, few, len(large.hosts) / len(medium.hosts))
+    yield Figure("Peak memory of the sweep meanwhile", "MB", [peak], FUNCTION_MEGABYTES)
 
 
-def quiet_sweep(rig, site, sweeper):
-    rig.aws.group(site.hosts)
-    rig.aws.calls.clear()
-    before = len(sweeper.logged("sweep"))
-    invocation = sweeper.invoke([])
-    [line] = wait_for(lambda: sweeper.logged("sweep")[before:], "the sweep's log line")
-    check(line["instances"] == len(site.hosts), f"it saw {line['instances']} instances. {sweeper.last_words}")
-    check(not sweeper.logged("sweep held back"), f"it held back: {sweeper.last_words}")
+def _sweeps(rig, site):
+    for start in range(0, len(site.hosts), GROUP_SIZE):
+        members = (host.instance for host in site.hosts[start : start + GROUP_SIZE])
+        builders.auto_scaling_group(rig.cloud, *members)
+    rig.aws.forget()
+    with rig.probed(rig.sweep, site.name) as sweep:
+        _sweep(rig, site, sweep)  # it runs every minute, so it is warm
+        return [_sweep(rig, site, sweep) for _ in rig.rounds], sweep.peak_megabytes
+
+
+def _sweep(rig, site, sweep):
+    site.settle()
+    rig.aws.take_counts()
+    before = len(sweep.logged("sweep"))
+    sweep.invoke({})
+    [line] = wait_for(lambda: sweep.logged("sweep")[before:], "the sweep's log line")
+    check(line["instances"] == len(site.hosts), f"it saw {line['instances']} instances. {sweep.last_words}")
+    check(not sweep.logged("sweep held back"), f"it held back: {sweep.last_words}")
     check(not rig.purge(), "a quiet cluster gave a message")
-    check(all(call.method == "GET" for call in invocation.calls), "the sweep wrote to the cluster")
-    return Timing(invocation.seconds, spent_by(rig, [invocation]))
-
-
-def _rounds(rig, site):
-    ours, floor = [], []
-    with rig.sweeper(site.name) as sweeper, floors.minimal_client(rig, site, rbac.SWEEP_GROUP, 1) as client:
-        quiet_sweep(rig, site, sweeper)  # it runs every minute, so it is warm
-        for _ in rig.rounds:
-            site.settle()
-            ours.append(quiet_sweep(rig, site, sweeper))
-            site.settle()
-            rig.aws.calls.clear()
-            listing = client.invoke([{"body": floors.SWEEP_LISTS}])
-            floor.append(Timing(listing.seconds, spent_by(rig, [listing])))
-            pages = math.ceil(len(site.hosts) / floors.PAGE)
-            check(floor[-1].spent["LIST nodes"] >= pages, "the floor did not list every Node")
-    return ours, floor
+    check(all(call.method == "GET" for call in sweep.invocations[-1].calls), "the sweep wrote to the cluster")
+    return sweep.latest()

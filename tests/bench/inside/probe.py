@@ -1,4 +1,4 @@
-"""Runs inside a container, around the product's handler or the floor's: notes its calls, and can slow them.
+"""Runs inside a container, around the product's handler or the floor's: notes its calls, and slows them.
 
 Both sides and every library reach the network through http.client, so one hook there treats them alike.
 """
@@ -6,9 +6,11 @@ Both sides and every library reach the network through http.client, so one hook 
 import http.client
 import os
 import pkgutil
-import ssl
 import time
 from collections import deque
+
+AWS_SECONDS = 0.02
+EVICTION_SECONDS = 0.1  # what one takes inside an API server on etcd 3.6. The local etcd 3.4 hides that.
 
 _handler = pkgutil.resolve_name(os.environ["BENCH_HANDLER"])
 _calls = deque()
@@ -17,8 +19,6 @@ _added_seconds = 0.0
 
 def handler(event, context):
     global _added_seconds
-    if event.get("exit"):
-        os._exit(0)
     _added_seconds = event.pop("added_seconds")
     began, cpu = time.monotonic(), time.process_time()
     reply = _handler(event, context)
@@ -31,29 +31,24 @@ def handler(event, context):
     }
 
 
-def _travel(round_trips):
-    if _added_seconds:
-        time.sleep(round_trips * _added_seconds)
+def _is_to_aws(connection):
+    return connection.default_port != http.client.HTTPS_PORT
 
 
 def _put_request(self, method, url, *args, _real=http.client.HTTPConnection.putrequest, **options):
-    _travel(1)
+    is_eviction = url.partition("?")[0].endswith("/eviction")
+    if seconds := AWS_SECONDS if _is_to_aws(self) else _added_seconds + EVICTION_SECONDS * is_eviction:
+        time.sleep(seconds)
     self.asked = method, url
     return _real(self, method, url, *args, **options)
 
 
 def _get_response(self, _real=http.client.HTTPConnection.getresponse):
     response = _real(self)
-    if self.default_port == http.client.HTTPS_PORT:  # the stand-in for AWS is plain HTTP, and counts its own
+    if not _is_to_aws(self):
         _calls.append((*self.asked, response.status, time.monotonic()))
     return response
 
 
-def _shake_hands(self, *args, _real=ssl.SSLSocket.do_handshake):
-    _travel(2)  # TCP, then TLS 1.3
-    return _real(self, *args)
-
-
 http.client.HTTPConnection.putrequest = _put_request
 http.client.HTTPConnection.getresponse = _get_response
-ssl.SSLSocket.do_handshake = _shake_hands
