@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import threading
 import time
 from contextlib import contextmanager, redirect_stdout
 from datetime import UTC, datetime, timedelta
@@ -36,7 +37,7 @@ class World:
     def __init__(self, stack):
         self.stack, self.aws, self.ec2 = stack, stack.aws, stack.aws.ec2
         self.cluster = next(iter(stack.clusters.values()))
-        self.ahead, self._standing_at = timedelta(0), None
+        self.ahead, self._standing_at, self._winding = timedelta(0), None, threading.Lock()
         # The queues' time passes only when a test lets it, so a slow machine delivers no follow-up early.
         self.queue_time = time.time()
         self._set_queue_clocks(lambda: self.queue_time, self.now)
@@ -135,7 +136,22 @@ class World:
     def not_ready(self, node, ago=timedelta(0), cluster=None):
         (cluster or self.cluster).patch_status(node, builders.readiness(False, self.now() - ago))
 
+    def kubelet_reports(self, node, clock_ahead=timedelta(0)):
+        """Renews the Node's Lease, as a kubelet does every ten seconds."""
+        name, renewed = (
+            node["metadata"]["name"],
+            (self.now() + clock_ahead).isoformat(timespec="microseconds"),
+        )
+        where = {"namespace": "kube-node-lease", "ownerReferences": builders.owner(node)}
+        lease = builders.manifest("coordination.k8s.io/v1", "Lease", name, **where)
+        self.cluster.apply(lease | {"spec": {"holderIdentity": name, "renewTime": renewed}})
+
     # When
+
+    def stop_clock(self):
+        """From now on only `wait` and `skip` let time pass, so that a test can count the seconds."""
+        self._standing_at = self.now()
+        return self._standing_at
 
     def send(self, *sent):
         self.stack.put(*sent)
@@ -161,6 +177,7 @@ class World:
         raise AssertionError("the queues never run dry")
 
     def invoke(self, event, consumer=None):
+        self.invoked_at = self.now()
         with self.collecting_metrics():
             response = (consumer or self.consumer).consume(event["Records"], consume.SETTLING_SECONDS + 20)
         self.failed += [item["itemIdentifier"] for item in response["batchItemFailures"]]
@@ -186,6 +203,11 @@ class World:
         if standing_at := self._standing_at:  # time passes within a call
             self._standing_at = standing_at + timedelta(seconds=seconds)
 
+    def skip_to(self, time):
+        """For calls that are slow side by side."""
+        with self._winding:
+            self.skip(max(0, (time - self.now()).total_seconds()))
+
     def sweep(self, deployment=None):
         """Gives how many messages it sent."""
         before = len(self.queued())
@@ -210,6 +232,12 @@ class World:
     def is_going(self, created, cluster=None):
         found = (cluster or self.cluster).find(created)
         return not found or "deletionTimestamp" in found["metadata"]
+
+    def record_heartbeats(self):
+        """Gives a list, to which the time of each heartbeat is added from now on."""
+        times, heartbeat = [], "autoscaling:RecordLifecycleActionHeartbeat"
+        self.aws.interceptors.append(lambda call: call.action == heartbeat and times.append(self.now()))
+        return times
 
     def hook_of(self, instance):
         [action] = [
@@ -240,11 +268,12 @@ class World:
     @contextmanager
     def clock_standing(self):
         """So that a slow machine uses up no delay and meets no time limit. Only `skip` moves it."""
-        self._standing_at = self.now()
+        was_running, self._standing_at = not self._standing_at, self.now()
         try:
             yield
         finally:
-            self._standing_at = None
+            if was_running:
+                self._standing_at = None
 
     def _set_queue_clocks(self, clock, now):
         for queue in (self.stack.warnings.queue, self.stack.changes.queue):
