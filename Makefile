@@ -1,5 +1,6 @@
 PYTHON ?= python3
 STACK = nodetender
+WAIT = --wait
 UV := .tools/bin/uv
 BIN := .venv/bin
 PINS := infra/nodetender_cdk/lambda-requirements.txt
@@ -9,7 +10,7 @@ CDK = $(WITH_NODE) node_modules/.bin/cdk $(if $(CLUSTER),-c "cluster=$(CLUSTER)"
 	$(if $(CONFIG),-c "config=$(CONFIG)") -c "stack=$(STACK)"
 SETTINGS = $(if $(CLUSTER),--cluster "$(CLUSTER)") $(if $(CONFIG),--config "$(CONFIG)")
 
-.PHONY: install check format pins schema test test-fast demo bench soak deploy cdk linux
+.PHONY: install check format pins schema test test-fast test-deploy demo bench soak deploy cdk linux
 
 install: .venv/installed
 
@@ -45,6 +46,9 @@ test: linux install
 test-fast: install
 	$(BIN)/pytest tests/unit
 
+test-deploy: linux install node_modules/.bin/cdk
+	$(BIN)/pytest tests/infra/deploys.py
+
 demo: linux install
 	@$(BIN)/nodetender demo
 
@@ -65,7 +69,7 @@ deploy: install node_modules/.bin/cdk
 	$(BIN)/nodetender preflight $(SETTINGS) --stack "$(STACK)" $(if $(filter 1,$(YES)),--yes)
 	$(BIN)/nodetender grant $(SETTINGS)
 	$(CDK) deploy $(ARGS)
-	$(BIN)/nodetender doctor --stack "$(STACK)" --wait
+	$(BIN)/nodetender doctor --stack "$(STACK)" $(WAIT)
 
 # Any other CDK command, as in `make cdk CLUSTER=prod ARGS=bootstrap`.
 cdk: install node_modules/.bin/cdk

@@ -169,7 +169,7 @@ class Alarms(Construct):
             self,
             name,
             metric=metric,
-            alarm_name=f"{self._signals.installation}/{name}",
+            alarm_name=self._signals.alarm_name(name),
             alarm_description=f"{description} It clears within five minutes once {clears_once}.",
             threshold=threshold,
             evaluation_periods=5,

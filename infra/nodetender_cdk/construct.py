@@ -124,7 +124,7 @@ class NodeTender(Construct):
         self.log_group = functions.log_group
         self.security_groups = list(placement.security_groups or ())
         self.alarms = alarms.by_name
-        self.dashboard = dashboard(self, signals, queues, functions, list(self.alarms.values()))
+        self.dashboard = dashboard(self, signals, queues, functions, self.alarms)
         self.outputs = self._outputs(
             InstallationName=self.installation_name,
             WarningsQueueUrl=self.warnings_queue.queue_url,

@@ -1,6 +1,6 @@
 """One page: what came in, what was done about it, and whether the path is healthy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from aws_cdk import Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -20,10 +20,15 @@ def dashboard(
     signals: Signals,
     queues: Queues,
     functions: Functions,
-    alarms: Sequence[cloudwatch.Alarm],
+    alarm_names: Iterable[str],
 ) -> cloudwatch.Dashboard:
     one, each = signals.one, signals.each
     working = {"warnings": queues.warnings, "changes": queues.changes}
+    # By name, so that the dashboard waits for no alarm. moto, which knows none, can then make the stack.
+    alarms = [
+        cloudwatch.Alarm.from_alarm_name(scope, f"Shown{name}", signals.alarm_name(name))
+        for name in alarm_names
+    ]
     status = [
         cloudwatch.AlarmStatusWidget(
             title="Alarms",

@@ -14,6 +14,9 @@ MINUTE = Duration.minutes(1)
 class Signals:
     installation: str
 
+    def alarm_name(self, name: str) -> str:
+        return f"{self.installation}/{name}"
+
     def one(
         self, metric: Metric, statistic: str = "Sum", label: str | None = None, **dimensions: str
     ) -> cloudwatch.Metric:

@@ -1,5 +1,6 @@
 """A user's own app and the commands, with nodetender installed outside the checkout."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from nodetender_cdk import programs
+from nodetender_cdk import bundle, programs
 from tests.infra import offline
 from tests.infra.templates import Template
 
@@ -44,6 +45,7 @@ def dist(tmp_path_factory):
     run(UV, "build", "--python", sys.executable, "--out-dir", folder, cwd=CHECKOUT)
     locked = folder / "locked.txt"
     run(UV, "export", "--frozen", "--no-hashes", "--no-emit-project", "-o", locked, cwd=CHECKOUT)
+    run(UV, "export", "--frozen", "--no-emit-project", "-o", folder / "pylock.toml", cwd=CHECKOUT)
     return folder
 
 
@@ -61,7 +63,7 @@ def git_url(dist):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_a_users_app_synthesizes(source, dist, tmp_path, monkeypatch):
+def test_a_users_app_synthesizes_and_the_stack_exports(source, dist, tmp_path, monkeypatch):
     programs.ensure_node()
     if not shutil.which("git"):
         monkeypatch.setenv("PATH", str(programs.install("git")), prepend=":")
@@ -74,6 +76,11 @@ def test_a_users_app_synthesizes(source, dist, tmp_path, monkeypatch):
     assert (template.asset() / "nodetender_functions/__init__.py").exists()
     assert (template.asset() / "pydantic_core").exists()
 
+    run(python.with_name("nodetender"), "export", "exported", "--cluster", "prod", cwd=tmp_path)
+
+    suffixes = sorted(path.suffix for path in (tmp_path / "exported").iterdir())
+    assert suffixes == [".json", ".json", ".tf", ".yaml", ".zip"]
+
 
 def test_without_extras_the_commands_load_and_the_demo_says_what_to_install(dist, tmp_path):
     scripts = install(f"nodetender @ {wheel(dist)}", dist, tmp_path)
@@ -84,6 +91,23 @@ def test_without_extras_the_commands_load_and_the_demo_says_what_to_install(dist
 
     assert demo.returncode == 1
     assert demo.stderr.endswith("Run: pip install 'nodetender[local]'\n")
+    export = subprocess.run([scripts / "nodetender", "export", tmp_path], capture_output=True, text=True)
+    assert (export.returncode, export.stderr.endswith("pip install '.[cdk]'\n")) == (1, True)
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.13"])
+@pytest.mark.parametrize(
+    ("platform", "conda_name"),
+    [("aarch64-apple-darwin", "osx-arm64"), ("aarch64-manylinux_2_28", "linux-aarch64")],
+)
+def test_the_lock_file_has_wheels_for_arm_laptops(dist, tmp_path, platform, conda_name, python):
+    # All that `make install` installs. Nothing may have to be compiled.
+    options = ["--dry-run", "--no-deps", "--only-binary=:all:", f"--target={tmp_path}"]
+    machine = [f"--python={sys.executable}", f"--python-platform={platform}", f"--python-version={python}"]
+
+    run(UV, "pip", "install", "--preview", *options, *machine, "-r", dist / "pylock.toml", cwd=tmp_path)
+
+    assert conda_name in json.loads(bundle.PYTHON_PIN.read_text())["sha256"]
 
 
 def test_the_demo_runs(dist, tmp_path):

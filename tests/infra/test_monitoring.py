@@ -121,5 +121,8 @@ def test_no_alarm_of_a_first_deploy_looks_at_a_minute_before_the_consumer_ran(pl
 def test_the_dashboard_shows_every_alarm_and_the_latest_decisions(plain):
     shown = {widget["type"]: widget["properties"] for widget in widgets(plain)}
 
-    assert set(shown["alarm"]["alarms"]) == {f"<{name}.Arn>" for name in plain.all("CloudWatch::Alarm")}
+    assert set(shown["alarm"]["alarms"]) == {
+        f"arn:aws:cloudwatch:{REGION}:{ACCOUNT}:alarm:{alarm['AlarmName']}"
+        for alarm in plain.all("CloudWatch::Alarm").values()
+    }
     assert f"SOURCE '<{plain.id('Logs::LogGroup')}>' | filter message = \"decision\"" in shown["log"]["query"]
