@@ -83,8 +83,8 @@ def _risks(session: CliSession, settings: Settings, installations: list[Deployed
     """What a deploy would do that may well not be meant."""
     wanted = [cluster.name for cluster in settings.clusters]
     for other in installations:
-        if other is not session.deployed and (both := [one for one in wanted if one in other.cluster_names]):
-            yield f"Stack {other.stack} already serves {', '.join(both)}. Two stacks would both act there."
+        if other is not session.deployed:
+            yield from _overlap(other, wanted)
     if not (deployed := session.deployed):
         return
     if dropped := [name for name in deployed.cluster_names if name not in wanted]:
@@ -96,6 +96,16 @@ def _risks(session: CliSession, settings: Settings, installations: list[Deployed
     if not session.has_settings_file and (lost := list(drift.differences(bare, deployed.settings))):
         keys = terminal.some([difference.partition(" ")[0] for difference in lost])
         yield f"There is no settings file here, so these would go back to their defaults: {keys}."
+
+
+def _overlap(other: Deployed, wanted: list[str]) -> Iterator[str]:
+    try:
+        both = [name for name in wanted if name in other.cluster_names]
+    except Failure as failure:
+        yield f"Stack {other.stack} may already serve these clusters: {failure}"
+        return
+    if both:
+        yield f"Stack {other.stack} already serves {', '.join(both)}. Two stacks would both act there."
 
 
 def _confirm() -> None:

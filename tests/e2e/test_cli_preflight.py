@@ -125,6 +125,15 @@ def test_it_asks_before_a_second_stack_serves_the_same_cluster():
     assert "nodetender already serves red" in risk
 
 
+@pytest.mark.usefixtures("bootstrapped")
+def test_another_stack_that_cannot_be_read_is_a_question_and_no_failure(stack, monkeypatch):
+    monkeypatch.setitem(stack.aws.templates["nodetender"], "Metadata", {})
+
+    done = nodetender("preflight", "--cluster", "red", "--stack", "second", "--json", "--yes")
+
+    assert (done.status, len(done.json["risks"])) == (0, 1)
+
+
 def test_for_a_private_endpoint_doctor_prints_the_rule_to_add_and_how_to_remove_it(stack, monkeypatch):
     ec2, network = stack.client("ec2"), stack.aws.eks["red"].description["resourcesVpcConfig"]
     ours, theirs = (ec2.create_security_group(GroupName=name, Description=name)["GroupId"] for name in "ab")

@@ -177,6 +177,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("clusters: [a]\nencryption_key: alias/ours", "an alias will not do"),
         ("clusters: [a, a]", "clusters: two clusters are named a"),
         ("clusters: prod", "clusters: should be a list"),
+        (f"{OVERRIDE}{{match: {{team: ! legacy}}, policy: {{}}}}", "the tag ! is not supported"),
         ("clusters: [!Ref Name]", "line 1: the tag !Ref is not supported"),
         ("clusters: [{name: a, role_arn: 'arn:aws:iam::111122223333:role/*'}]", "role_arn: should look like"),
         ("clusters: [{name: a, endpoint: 'https://a'}]", "clusters[0]: endpoint and ca go together"),

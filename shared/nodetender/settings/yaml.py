@@ -58,8 +58,8 @@ class _CountingComposer(Composer):
     def compose_node(self, parent: Any, index: Any) -> Any:
         event, before = self.parser.peek_event(), self._count
         node = super().compose_node(parent, index)
-        if not str(node.tag).startswith("tag:yaml.org,2002:"):
-            raise _at(event, f"the tag {node.tag} is not supported")
+        if (tag := getattr(event, "tag", None)) and not str(tag).startswith("tag:yaml.org,2002:"):
+            raise _at(event, f"the tag {tag} is not supported")
         if not isinstance(event, AliasEvent):
             self._count += 1 + (len(event.value) // 100 if isinstance(event, ScalarEvent) else 0)
             self._sizes[node] = self._count - before
