@@ -25,7 +25,7 @@ def denial(code=403, message="not now", **more):
 
 
 @contextmanager
-def webhook(cluster, judge, *calls, fail_open=False, timeout_seconds=10):
+def webhook(cluster, judge, *calls, fail_open=False, only="true"):
     """`judge(request)` is given each AdmissionRequest. It gives None to allow it, a `denial`, or a Reply."""
 
     def answer(request):
@@ -61,8 +61,8 @@ def webhook(cluster, judge, *calls, fail_open=False, timeout_seconds=10):
 
     name = builders.unique("webhook")
     with closing(HttpsServer(answer, *cluster.authority.issue(name))) as server:
-        ours = entry("guard", calls, f"'{rbac.CONSUMER_GROUP}' in request.userInfo.groups")
-        ours |= {"failurePolicy": "Ignore" if fail_open else "Fail", "timeoutSeconds": timeout_seconds}
+        ours = entry("guard", calls, f"'{rbac.CONSUMER_GROUP}' in request.userInfo.groups && {only}")
+        ours["failurePolicy"] = "Ignore" if fail_open else "Fail"
         # A configuration takes effect a moment later, and as a whole. The second webhook shows when.
         probe = entry("probe", [("configmaps", "CREATE")], f"request.name == '{name}'")
         head = builders.manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", name)

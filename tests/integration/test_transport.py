@@ -40,7 +40,7 @@ def proxy(red):
 def api(world, proxy):
     """The consumer's, by way of the proxy."""
     direct = access.connect(world.consumer.fleet.aws, world.settings.clusters[0])
-    return Api("red", lambda: replace(direct, host=proxy.url))
+    return Api("red", lambda: replace(direct, host=proxy.url), world.now)
 
 
 def answering(*replies):
@@ -64,6 +64,22 @@ def test_a_write_that_hangs_does_not_shut_the_cluster_out(api, proxy):
         api.request("POST", "/api/v1/namespaces/default/pods/web/eviction", {}, read_seconds=0.05)
 
     assert api.node_count() == 0
+
+
+def test_a_cluster_that_hangs_is_skipped_only_until_it_answers_a_probe(world, api, proxy, monkeypatch):
+    api.node_count()
+    world.stop_clock()
+    proxy.trouble = lambda request: proxy.hang()
+    with pytest.raises(Failure, match="did not answer in time"):
+        api.request("GET", "/version", read_seconds=0.05)
+    proxy.trouble = lambda request: None
+
+    with pytest.raises(Failure, match="did not answer in time"):
+        api.node_count()
+    world.skip(4)
+
+    monkeypatch.setattr("nodetender.kube.transport.PROBE_SECONDS", 60)  # however slow this machine is
+    assert [api.node_count(), api.node_count()] == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -23,7 +24,9 @@ CONNECT_SECONDS = 2
 READ_SECONDS = 5
 WRITE_SECONDS = 14  # outlasts an admission webhook that hangs for the usual ten, on a slow server
 PATIENCE_SECONDS = 5  # that one call waits, in all, for a server that sheds load
-SKIP = timedelta(seconds=30)  # a cluster that hangs is skipped for this long
+SKIP = timedelta(seconds=30)  # a cluster that hangs is skipped for this long, unless it answers a probe
+PROBE_EVERY = timedelta(seconds=4)
+PROBE_SECONDS = 1
 CONNECTIONS = 64  # that are kept open. A call beyond them opens its own.
 
 JSON = "application/json"
@@ -36,7 +39,7 @@ class Transport:
         self._lock = threading.Lock()
         self._current: _Session | None = None
         self._answers = 0
-        self._skipped: tuple[datetime, str] | None = None  # until when, and why
+        self._skip: _Skip | None = None
 
     @property
     def vpc_id(self) -> str | None:
@@ -91,10 +94,12 @@ class Transport:
         self, method: str, target: str, headers: dict[str, str], body: Any, read_seconds: float
     ) -> Reply:
         began, answers_before = self._now(), self._answers
+        is_probe = self._pass_the_skip(method)
+        timeouts = (PROBE_SECONDS, PROBE_SECONDS) if is_probe else (CONNECT_SECONDS, read_seconds)
         session = self._connected()
         where = f"{self.name}: {session.connection.host}"
         try:
-            reply = session.send(method, target, headers, body, read_seconds)
+            reply = session.send(method, target, headers, body, timeouts)
         except (ApiException, exceptions.NameResolutionError) as error:
             # EKS rotates CAs, and a recreated cluster has a new address.
             self._forget(session)
@@ -106,12 +111,12 @@ class Transport:
             failure = Failure(f"{where} did not answer in time. Check the function's route to it.")
             # A write may only be waiting for an admission webhook, and one call may only have been slow.
             hangs = method == "GET" or isinstance(error, exceptions.ConnectTimeoutError)
-            if hangs and self._answers == answers_before:
-                self._skipped = began + SKIP, str(failure)
+            if hangs and self._answers == answers_before and not is_probe:
+                self._skip = _Skip(str(failure), began + SKIP, next_probe=self._now() + PROBE_EVERY)
             raise failure from error
         except exceptions.HTTPError as error:
             raise _WorthReconnecting(Failure(f"{where} broke the connection")) from error
-        self._answers += 1
+        self._answers, self._skip = self._answers + 1, None
 
         if reply.is_unauthenticated:
             self._forget(session)
@@ -122,18 +127,32 @@ class Transport:
             raise Refused(f"{self.name}: {reply.message}. Run `nodetender grant`.")
         return reply
 
+    def _pass_the_skip(self, method: str) -> bool:
+        """Raises while the cluster is skipped, except for a brief read now and then, which gives True.
+
+        A pod's last call is 35 s before its deadline. A hang of a few seconds must not cost it all of them.
+        """
+        with self._lock:
+            skip, now = self._skip, self._now()
+            if not skip or now >= skip.until:
+                return False
+            if method != "GET" or now < skip.next_probe:
+                raise Failure(skip.cause)
+            skip.next_probe = now + PROBE_EVERY
+            return True
+
     def _connected(self) -> "_Session":
         with self._lock:
             began = self._now()
-            if self._skipped and began < self._skipped[0]:
-                raise Failure(self._skipped[1])
             if not self._current:
+                if self._skip and began < self._skip.until:  # it began while this call waited for the lock
+                    raise Failure(self._skip.cause)
                 try:
                     self._current = _Session(self._connect())
                 except Failure as failure:
                     # EKS, STS or Secrets Manager hangs.
                     if (self._now() - began).total_seconds() > CONNECT_SECONDS:
-                        self._skipped = began + SKIP, str(failure)
+                        self._skip = _Skip(str(failure), began + SKIP, next_probe=began + SKIP)
                     raise
             return self._current
 
@@ -141,6 +160,13 @@ class Transport:
         with self._lock:
             if self._current is failed:
                 self._current = None
+
+
+@dataclass
+class _Skip:
+    cause: str
+    until: datetime
+    next_probe: datetime
 
 
 class _Session:
@@ -151,12 +177,11 @@ class _Session:
         self._clients = [self._client(tls) for tls in connection.tls]  # the one that last worked is first
 
     def send(
-        self, method: str, target: str, headers: dict[str, str], body: Any, read_seconds: float
+        self, method: str, target: str, headers: dict[str, str], body: Any, timeouts: tuple[float, float]
     ) -> Reply:
         if token := self.connection.token():
             headers = headers | {"Authorization": f"Bearer {token}"}
-        url, timeouts = self.connection.host + target, (CONNECT_SECONDS, read_seconds)
-        untried = list(self._clients)
+        url, untried = self.connection.host + target, list(self._clients)
         while True:
             client = untried.pop(0)
             try:
