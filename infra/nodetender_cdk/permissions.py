@@ -40,6 +40,7 @@ def for_consumer(role: iam.Role, settings: Settings, queues: Queues) -> None:
         ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"],
         [stack.format_arn(service="autoscaling", resource="autoScalingGroup:*:autoScalingGroupName/*")],
     )
+    _allow(role, ["autoscaling:DescribeLifecycleHooks"], ["*"])  # for a hook's heartbeat timeout
     karpenters = [cluster.karpenter_queue for cluster in settings.clusters]
     _allow(role, ["sqs:SendMessage"], karpenters)
     _allow_key_of(role, ["kms:Decrypt", "kms:GenerateDataKey"], "sqs", "aws:sqs:arn", karpenters)

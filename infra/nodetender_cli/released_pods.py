@@ -5,7 +5,8 @@ from functools import partial
 from urllib.parse import quote
 
 from nodetender.core.model.pods import Pod
-from nodetender.core.steps.release import HASH_LABEL, RELEASED_LABEL, give_back
+from nodetender.core.model.workloads import HASH_LABEL, RELEASED_LABEL
+from nodetender.core.steps.release import give_back
 from nodetender.kube.api import Api
 from nodetender_cli.replies import METADATA_LIST, read
 from nodetender_cli.retry import retry_on_conflict

@@ -85,10 +85,10 @@ def test_it_foretells_which_pods_the_consumer_then_evicts_and_which_budgets_refu
         "static": ("stays", None),
         "twice-0": ("deleted", "overlapping PodDisruptionBudgets overlap, twice"),
         "web-0": ("evicted", None),
-        "web-1": ("evicted", "PodDisruptionBudget web"),
+        "web-1": ("deleted", "PodDisruptionBudget web"),  # nothing replaces a bare web-0
     }
     first, second, *_, last = planned["steps"]
-    assert first["actions"] == [f"cordon, exclude Node {name_of(node)}"]
+    assert first["actions"] == [f"cordon Node {name_of(node)}"]
     assert last["after_seconds"] == 85
     assert red.get(node) == node
 
@@ -147,11 +147,14 @@ def test_the_settings_decide_for_a_karpenter_node(stack, red):
     overridden = plan(name_of(claim), "--event", "rebalance", settings=settings)
 
     assert [step["actions"] for step in by_default["steps"]] == [[]]
-    assert overridden["steps"][0]["news"] == f"take a budget slot; delete NodeClaim {name_of(claim)}"
+    assert [step["news"] for step in overridden["steps"]] == [
+        "take a budget slot; cordon",
+        f"delete NodeClaim {name_of(claim)}",
+    ]
     assert "dry-run" in overridden["notes"][-1]
 
 
-@pytest.mark.parametrize(("timeout", "seconds"), [("2m", 120), ("2h", 7200), ("48h", 172800)])
+@pytest.mark.parametrize(("timeout", "seconds"), [("2m", 120), ("2h", 7200), ("48h", 172800 - 45)])
 def test_a_guarded_pod_is_followed_to_the_end_of_any_hook(stack, red, timeout, seconds):
     (_, node), namespace = join(stack, red), new_namespace(red)
     guarded_pods(red, node, namespace, "db")
@@ -161,7 +164,7 @@ def test_a_guarded_pod_is_followed_to_the_end_of_any_hook(stack, red, timeout, s
 
     assert fates(planned)["db-0"] == ("deleted", "PodDisruptionBudget db")
     *_, deleted, completed = planned["steps"]
-    assert (deleted["after_seconds"], completed["news"]) == (seconds - 35, "complete hook nodetender")
+    assert (deleted["after_seconds"], completed["news"]) == (seconds, "complete hook nodetender")
 
 
 def test_it_says_when_a_pause_or_a_dry_run_holds_the_sweep_back(stack, red):

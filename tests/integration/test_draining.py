@@ -161,11 +161,11 @@ def test_a_follow_up_that_sqs_delivers_twice_does_not_fork(world):
 
 def test_a_drain_whose_follow_up_was_lost_is_taken_up_by_the_sweep(world):
     instance, node = world.plain_node()
-    pod = world.pod(node)
     world.warn(instance)
+    pod = world.pod(node)
     world.stack.warnings.queue.purge()
 
-    world.skip(45)
+    world.skip(55)
     assert world.sweep() == 1
     world.wait(3)
 
@@ -228,7 +228,7 @@ def test_a_reservation_warning_keeps_to_the_time_that_it_gives(world):
     assert world.is_going(guarded)
 
 
-def test_the_start_of_the_mark_says_why_by_whom_and_until_when(world):
+def test_the_start_of_the_mark_says_why_by_whom_and_when_the_instance_dies(world):
     instance, node = world.plain_node()
     warned = world.now()
 
@@ -236,7 +236,7 @@ def test_the_start_of_the_mark_says_why_by_whom_and_until_when(world):
 
     shown = world.cluster.get(node)["metadata"]["annotations"][MARK][:135]
     assert "Cordoned by nodetender: Spot interruption warning" in shown
-    assert f"until {warned + timedelta(minutes=7):%Y-%m-%d %H:%M:%S} UTC" in shown
+    assert f"dies at {warned + timedelta(minutes=2):%Y-%m-%d %H:%M:%S} UTC" in shown
 
 
 def test_an_api_server_that_sheds_load_is_given_the_time_it_asks_for(world):
@@ -267,6 +267,9 @@ def test_a_pod_whose_calls_fail_holds_up_neither_the_others_nor_the_hook(world):
     world.wait(110)
 
     assert world.is_going(guarded)
+    assert world.hook_of(instance).heartbeats
+    world.around_request = lambda cluster, method, path, send: send()
+    world.wait(15)
     assert world.hook_of(instance).result == "CONTINUE"
 
 

@@ -18,9 +18,9 @@ def test_three_hooks_at_once_are_all_cordoned_before_the_first_eviction(world):
 
     world.scale_in(*instances)
     world.pump()
-    assert [world.state_of(node) for node in nodes] == [DRAINING] * 3
+    assert [world.state_of(node) for node in nodes] == [{"cordoned", "marked"}] * 3
     assert all(map(world.is_untouched, pods))
-    world.wait(10)
+    world.wait(35)
 
     assert all(map(world.is_going, pods))
     assert [world.hook_of(instance).result for instance in instances] == ["CONTINUE"] * 3
@@ -32,12 +32,12 @@ def test_one_blocked_pod_holds_the_hook_until_its_timeout_and_is_named(world):
     free, guarded = [world.pod(node) for _ in range(5)], world.guarded_pod(node, "sixth")
 
     world.scale_in(instance)
-    world.wait(75)
+    world.wait(110)
     assert all(map(world.is_going, free))
     assert not world.is_going(guarded)
-    assert world.hook_of(instance).heartbeats > 5
+    assert world.hook_of(instance).heartbeats == 2
     assert not world.hook_of(instance).result
-    world.wait(50)
+    world.wait(25)
 
     [outcome] = world.logged("outcome")
     assert (outcome["evicted"], list(outcome["blocked"])) == (5, [f"{world.namespace}/sixth"])
@@ -89,7 +89,7 @@ def test_a_hook_on_an_instance_that_never_joined_continues_at_once_unless_we_can
 
     reachable, world.around_request = world.around_request, unreachable
     world.wait(10)
-    assert world.failed
+    assert world.hook_of(instance).heartbeats
     assert not world.hook_of(instance).result
 
     world.around_request = reachable
@@ -174,7 +174,7 @@ def test_only_our_hooks_on_our_instances_are_answered(world):
 
     world.wait(10)
     world.sweep()
-    world.wait(10)
+    world.wait(25)
 
     results = [world.aws.autoscaling.actions_of(one.id)[0].result for one in (listed, unlisted, foreign)]
     assert results == ["CONTINUE", None, None]
@@ -207,7 +207,7 @@ def test_the_sweep_takes_up_a_hook_whose_event_was_lost_and_only_once(world, joi
     assert world.sweep() == 0
     if pod:
         world.cluster.delete(pod)
-        world.wait(10)
+        world.wait(25)
 
     assert world.hook_of(instance).result == "CONTINUE"
 
@@ -218,7 +218,7 @@ def test_the_sweep_takes_up_a_lost_hook_on_the_way_to_a_warm_pool(world):
     world.stack.warnings.queue.purge()
 
     world.sweep()
-    world.wait(10)
+    world.wait(35)
 
     assert world.hook_of(instance).result == "CONTINUE"
     assert "cordoned" in world.state_of(node)
@@ -228,7 +228,7 @@ def test_the_hooks_token_is_never_logged(world):
     instance, _ = world.plain_node()
     world.scale_in(instance)
 
-    world.wait(10)
+    world.wait(35)
 
     assert world.hook_of(instance).result == "CONTINUE"
     assert world.hook_of(instance).token not in json.dumps(world.lines, default=str)

@@ -76,10 +76,11 @@ def silent_address(monkeypatch):
 
 
 def test_only_the_message_that_met_a_500_fails_and_it_succeeds_later(world):
+    world.configure(policy={"budget": 2})
     (first, well), (second, unwell) = world.plain_node(), world.plain_node()
 
     with broken_webhook(world.cluster, unwell):
-        world.send(events.spot_warning(first.id), events.spot_warning(second.id))
+        world.send(events.maintenance(first.id), events.maintenance(second.id))
     [failed] = [message for message in world.queued() if message.id in world.failed]
     assert second.id in failed.body
     assert "cordoned" in world.state_of(well)

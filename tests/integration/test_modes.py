@@ -83,20 +83,21 @@ def test_a_paused_cluster_keeps_hooks_alive_and_is_drained_on_resume(world):
         world.sweep()
     world.wait(1)
     assert world.is_untouched(node)
-    assert world.hook_of(instance).heartbeats >= 12
+    assert world.hook_of(instance).heartbeats >= 3
     assert len(world.queued()) == 1
 
     set_paused(world, False)
-    world.wait(15)
+    world.wait(45)
     assert world.is_going(pod)
     assert world.hook_of(instance).result == "CONTINUE"
 
 
 def test_a_pause_stops_a_drain_under_way_but_not_an_undo(world):
     (warned, draining), (stopped, fenced) = world.plain_node(), world.plain_node()
-    pod = world.pod(draining)
     world.change(stopped, "stopped")
     world.warn(warned)
+    pod = world.pod(draining)
+    world.skip(6)  # for which the Lease is remembered
 
     set_paused(world, True)
     world.wait(130)

@@ -145,11 +145,14 @@ def test_every_metric_that_alarms_and_widgets_can_read_is_really_emitted(world):
     for options in ({}, {"labels": {"try": "yes"}}, {"annotations": {MARK: "?"}}):
         world.warn(world.plain_node(**options)[0])
     world.warn(builders.Instance())
-    world.wait(3)
+    world.wait(7)
     world.sweep()
 
     defined = [one for one in vars(metrics).values() if isinstance(one, metrics.Metric)]
     defined.remove(metrics.TRACKING_OVERFLOW)  # needs `track_instances`, and is checked with it
+    defined = [
+        one for one in defined if one not in (metrics.UNCOVERED_NODES, metrics.LONG_PAUSES)
+    ]  # only if any
     assert emitted(world) == as_defined(*defined)
     assert {line["service"] for line in world.metrics} == {world.stack.outputs["InstallationName"]}
 

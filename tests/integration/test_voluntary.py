@@ -28,7 +28,7 @@ def test_by_default_a_rebalance_recommendation_is_only_an_event(world):
 
 
 def test_a_rebalance_cordon_is_lifted_when_its_hold_runs_out(world):
-    world.configure(policy={"rebalance": "cordon", "rebalance_hold": "10m"})
+    world.configure(policy={"rebalance": "cordon", "rebalance_hold": "10m", "rebalance_min_age": 0})
     instance, node = world.plain_node()
     pod = world.pod(node)
 
@@ -129,7 +129,7 @@ def test_cancelled_maintenance_is_undone_and_its_follow_up_does_not_bring_it_bac
     world.guarded_pod(node, "api-1")
     world.send(events.maintenance(instance.id, time=world.now()))
     world.wait(10)
-    assert world.state_of(node) == DRAINING
+    assert world.state_of(node) == {"cordoned", "marked"}
 
     world.send(events.maintenance(instance.id, status="closed", time=world.now()))
     world.wait(60)

@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from nodetender.core.model.kinds import Kind
 from nodetender.core.model.notices import Hook, Notice
-from nodetender.core.model.objects import Node, NodeClaim
-from nodetender.core.model.pods import Pod
+from nodetender.core.model.objects import Condition, Node, NodeClaim, Owner
+from nodetender.core.model.pods import Pod, PodDisruptionBudget, Selector
+from nodetender.core.model.workloads import HASH_LABEL, Deployment, ReplicaSet, Workload
 
 NOON = datetime(2030, 1, 15, 12, tzinfo=UTC)
 SECOND, MINUTE, HOUR, DAY = (timedelta(seconds=count) for count in (1, 60, 3600, 86400))
@@ -76,4 +77,33 @@ def a_pod(name, *, owner="ReplicaSet", grace=30, phase="Running", spec=(), **met
             "spec": {"terminationGracePeriodSeconds": grace, **dict(spec)},
             "status": {"phase": phase},
         }
+    )
+
+
+def a_deployment(name, replicas=1, *, here=1, strategy=None, **pod_options):
+    """Its workload, and those of its Ready pods that are on the Node."""
+    labels = {"app": name, HASH_LABEL: "abc"}
+    replica_set = an_object(f"{name}-abc", namespace="shop") | {
+        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}},
+        "status": {"readyReplicas": replicas},
+    }
+    deployment = an_object(name, namespace="shop") | {
+        "spec": {"replicas": replicas, "strategy": strategy or {}}
+    }
+    owned = {
+        "owners": (Owner(kind="ReplicaSet", name=f"{name}-abc", uid=f"uid-{name}-abc", controller=True),),
+        "conditions": (Condition(type="Ready", status="True"),),
+    }
+    pods = [a_pod(f"{name}-{n}", labels=labels, **pod_options).model_copy(update=owned) for n in range(here)]
+    return {
+        "workloads": [
+            Workload(ReplicaSet.model_validate(replica_set), Deployment.model_validate(deployment))
+        ],
+        "pods": pods,
+    }
+
+
+def a_pdb(app, allowed=0):
+    return PodDisruptionBudget(
+        name=app, namespace="shop", selector=Selector(labels={"app": app}), allowed=allowed
     )

@@ -22,7 +22,8 @@ FULL = Lease(annotations={SLOT_PREFIX + an_id(1): "taken"})
 
 
 @pytest.mark.parametrize(
-    ("budget", "nodes", "slots"), [("10%", 40, 4), ("10%", 49, 4), ("10%", 3, 1), ("100%", 7, 7), (3, 500, 3)]
+    ("budget", "nodes", "slots"),
+    [("10%", 40, 4), ("10%", 49, 4), ("10%", 3, 1), ("100%", 7, 7), (3, 500, 3), ("100%", 5000, 999)],
 )
 def test_the_budget_is_a_share_or_a_number_and_at_least_one(budget, nodes, slots):
     assert Policy(budget=budget).slots(nodes) == slots
@@ -59,8 +60,25 @@ def test_the_budget_gives_way_when_the_maintenance_is_about_to_start():
 
     world.wait(5 * MINUTE)
 
-    assert world.times_of(WriteSlot) == [300]
-    assert world.node.cordoned
+    assert (world.node.cordoned, world.lease) == (True, FULL)  # thousands that give way must not fill it
+
+
+def test_a_drain_whose_slot_went_with_the_lease_still_counts():
+    world = World()
+    world.draining = frozenset({an_id(1)})
+
+    world.tell(maintenance())
+
+    assert (world.shows, world.lease.slots) == (set(), set())
+
+
+def test_a_cordon_to_rebalance_needs_a_slot_too():
+    world = World(rebalance="cordon")
+    world.lease = FULL
+
+    world.tell(rebalance())
+
+    assert world.shows == set()
 
 
 def test_a_warning_needs_no_slot():

@@ -17,16 +17,17 @@ from tests.unit.builders import (
 from tests.unit.world import World
 
 TOLERANT = {"tolerations": [{"operator": "Exists"}]}
-CRITICAL = {"priorityClassName": "system-cluster-critical"}
+CRITICAL = {"priority": 2_000_000_000}
 
 
 def test_a_first_pass_only_cordons_and_eviction_starts_a_second_later():
     world = World(pods=[a_pod("web")])
 
     world.tell(warning())
-    assert world.shows == {"cordoned", "excluded"}
+    assert world.shows == {"cordoned"}
 
     world.wait(MINUTE)
+    assert "excluded" in world.shows
     assert world.times_of(Evict) == [1]
     assert world.events == ["SpotInterrupted", "Cordoned", "Drained"]
 
@@ -59,7 +60,11 @@ def test_a_drain_ends_without_the_pods_that_belong_to_the_node(pod, stays):
 
 @pytest.mark.parametrize(
     ("notice", "left"),
-    [(rebalance(), {"bare"}), (maintenance("reboot", NOON + HOUR), {"bare"}), (maintenance(), set())],
+    [
+        (rebalance(), {"bare"}),
+        (maintenance("reboot", NOON + HOUR), {"bare"}),
+        (maintenance(due=NOON + HOUR), set()),
+    ],
 )
 def test_pods_with_no_controller_stay_on_an_instance_that_will_live_on(notice, left):
     world = World(pods=[a_pod("bare", owner=None), a_pod("web")], rebalance="drain")
@@ -98,10 +103,13 @@ def test_a_critical_pod_behind_a_blocked_one_still_leaves_before_the_deadline():
     world.tell(warning())
     world.wait(2 * MINUTE)
 
-    assert world.times_of(Evict, "dns") == [80]
+    assert world.times_of(Evict, "dns") == [85]
 
 
-@pytest.mark.parametrize(("grace", "at", "given"), [(30, 85, 30), (600, 85, 30), (10, 105, 10), (0, 114, 1)])
+@pytest.mark.parametrize(
+    ("grace", "at", "given"),
+    [(30, 85, 30), (90, 60, 55), (600, 60, 55), (2**62, 60, 55), (10, 105, 10), (0, 114, 1)],
+)
 def test_a_blocked_pod_is_deleted_in_time_for_its_grace(grace, at, given):
     world = World(pods=[a_pod("api", grace=grace)], guarded=["api"])
 
@@ -128,7 +136,7 @@ def test_a_warning_that_arrives_late_tries_one_eviction_before_the_delete():
     world.tell(warning(at=NOON - 100 * SECOND))
     world.wait(MINUTE)
 
-    assert (world.times_of(Evict), world.times_of(DeletePod)) == ([1], [2])
+    assert (world.times_of(Evict), world.times_of(DeletePod)) == ([1], [1])
 
 
 def test_the_outcome_counts_the_evicted_and_names_the_blocked():
@@ -142,7 +150,7 @@ def test_the_outcome_counts_the_evicted_and_names_the_blocked():
         "drained",
         warning(),
         2,
-        34,
+        30,
     )
     assert (outcome.blocked, outcome.deleted) == ({"shop/api": "PodDisruptionBudget guard"}, ("shop/api",))
 
@@ -192,6 +200,45 @@ def test_a_later_hook_does_not_move_a_warnings_deadline():
     assert world.times_of(DeletePod) == [85]
 
 
+@pytest.mark.parametrize("lands", [20, 90, 100])
+def test_a_pod_that_lands_on_a_drained_node_is_told_in_time_and_not_chased(lands):
+    world = World()
+    world.tell(warning())
+    world.wait(lands * SECOND)
+
+    world.add(a_pod("late", spec=TOLERANT, created=world.now))
+    world.wait(2 * MINUTE)
+
+    (told,) = world.times_of(Evict)
+    assert 85 <= told <= 115
+
+
+def test_a_pod_that_is_bound_just_after_the_cordon_is_evicted():
+    world = World()
+    world.tell(maintenance())
+    world.wait(2 * SECOND)
+
+    world.add(a_pod("bound"))
+    world.wait(MINUTE)
+
+    assert (world.pod_names, world.done(Finished)[0].evicted) == (set(), 1)
+
+
+def test_a_warning_after_a_finished_rebalance_drain_has_a_start_and_an_outcome_of_its_own():
+    world = World(pods=[a_pod("web"), a_pod("bare", owner=None)], guarded=["bare"], rebalance="drain")
+    world.tell(rebalance())
+    world.wait(MINUTE)
+
+    world.tell(warning(at=world.now))
+    world.wait(2 * MINUTE)
+
+    assert world.reports == ["started", "drained"] * 2
+    assert [(one.reason.kind, one.evicted, one.deleted) for one in world.done(Finished)] == [
+        ("rebalance", 1, ()),
+        ("spot", 0, ("shop/bare",)),
+    ]
+
+
 @pytest.mark.parametrize(("pinned", "ends"), [(True, True), (False, False)])
 def test_replacements_that_are_pinned_to_the_node_are_not_evicted_for_ever(pinned, ends):
     written = [{"fieldsV1": {"f:spec": {"f:nodeName": {}} if pinned else {}}}]
@@ -199,7 +246,7 @@ def test_replacements_that_are_pinned_to_the_node_are_not_evicted_for_ever(pinne
     world.scale_in()
 
     for second in range(120):
-        if not any(not pod.deletion for pod in world.pods.values()):
+        if not any(not pod.deletion for pod in world.pods.here.values()):
             world.add(a_pod(f"web-{second}", created=world.now, managedFields=written))
         world.wait(SECOND)
 

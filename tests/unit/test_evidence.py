@@ -4,7 +4,7 @@ import pytest
 
 from nodetender.core.model.actions import Complete, Evict
 from nodetender.core.model.notices import Notice
-from nodetender.core.model.objects import instance_id_in
+from nodetender.core.model.objects import Condition, instance_id_in
 from nodetender.core.model.observed import NoInstance
 from tests.unit.builders import (
     DAY,
@@ -24,6 +24,10 @@ from tests.unit.builders import (
 from tests.unit.world import World
 
 MISSING = Notice(kind="missing", time=NOON)
+
+
+def keep_reporting(world):
+    world.kubelet_reports_until = NOON + DAY
 
 
 @pytest.mark.parametrize("answer", NoInstance)
@@ -271,14 +275,16 @@ def test_a_node_that_another_machine_took_over_is_left_to_it(earlier, state, tol
 
     world.now += 3 * MINUTE
     world.node_turns(ready=True)
+    keep_reporting(world)
     world.now += MINUTE
     if told == "late":
         world.tell(event)
-    world.wait(30 * MINUTE, sweeping=True)
+    world.wait(3 * MINUTE, sweeping=True)
+    world.wait(30 * MINUTE)
 
     assert (world.shows, world.lease.slots, world.queue) == (set(), set(), [])
     assert bool(world.node.mark) is (state == "stopped")
-    assert world.sweep() == []
+    assert not world.node.mark or world.sweep() == []  # a Ready Node with no mark is no suspect
 
 
 @pytest.mark.parametrize("fenced_first", [True, False])
@@ -291,6 +297,7 @@ def test_a_node_that_was_taken_over_outlives_its_stopped_instance(fenced_first, 
         world.tell(state_change("stopped"))
     world.wait(5 * MINUTE)
     world.node_turns(ready=True)
+    keep_reporting(world)
     world.tell(state_change("stopped"))
     world.wait(HOUR, sweeping=True)
 
@@ -344,17 +351,47 @@ def test_a_second_warning_counts_when_the_instance_outlived_the_first():
     assert world.shows == {"cordoned", "excluded", "evicted"}
 
 
-def test_its_event_corrects_a_stop_that_was_taken_for_a_takeover():
+@pytest.mark.parametrize("may_read_the_lease", [True, False])
+def test_a_drained_node_stays_cordoned_when_the_sweep_sees_its_stop_first(may_read_the_lease):
     world = World()
-    world.node_turns(ready=False)
-    world.node_turns(ready=True)
-    world.now += 10 * MINUTE
+    world.kubelet_reports_until = NOON + 10 * MINUTE
+    world.may_read_kubelet_lease = may_read_the_lease
+    world.tell(maintenance())
+    world.wait(10 * MINUTE)
     world.becomes("stopped")
-    world.sweep()
-    assert not world.shows
 
-    world.tell(state_change("stopped", world.now))
-    world.wait(2 * MINUTE, sweeping=True)
+    world.sweep()
+    world.wait(10 * SECOND)
+    assert world.shows == {"cordoned", "excluded"}
+
+    world.wait(35 * SECOND)
+    world.node_turns(ready=False)
+    world.wait(10 * SECOND)
+    assert "fenced" in world.shows
+    assert world.reports == ["started", "drained"]
+
+
+def test_a_kubelets_clock_does_not_delay_the_fence():
+    world = World()
+    world.kubelet_reports_until = NOON
+    world.node_changes(conditions=(Condition(type="Ready", status="True", since=NOON + 10 * MINUTE),))
+    world.becomes("stopped")
+
+    world.tell(state_change("stopped"))
 
     assert "fenced" in world.shows
-    assert "Uncordoned" not in world.events
+
+
+@pytest.mark.parametrize("may_read_the_lease", [True, False])
+def test_the_fence_is_lifted_for_a_machine_that_takes_over_within_a_minute(may_read_the_lease):
+    world = World()
+    world.kubelet_reports_until, world.may_read_kubelet_lease = NOON, may_read_the_lease
+    world.becomes("stopped")
+    world.tell(state_change("stopped"))
+    assert ("fenced" in world.shows) is may_read_the_lease
+
+    world.wait(45 * SECOND)
+    keep_reporting(world)
+    world.wait(3 * MINUTE, sweeping=True)
+
+    assert world.shows == set()

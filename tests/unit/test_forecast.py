@@ -18,6 +18,6 @@ def test_a_node_that_once_flapped_would_be_fenced(state):
     world.node_turns(ready=True)
     observed = Observed(Instance(INSTANCE, state, LONG_AGO), world.node)
 
-    first, *_ = forecast(INSTANCE, state_change(state, NOON + DAY), observed, [], Policy(), NOON + DAY).passes
+    first, *_ = forecast(INSTANCE, [state_change(state, NOON + DAY)], observed, Policy(), NOON + DAY).passes
 
     assert Addition.FENCE in first.result.writes[0].adds

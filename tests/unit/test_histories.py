@@ -1,21 +1,25 @@
 """The promises, over histories of an instance whose events are dropped, doubled, delayed and shuffled."""
 
 from dataclasses import dataclass
+from itertools import cycle
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodetender.core.model.actions import Complete, Delete, DeletePod, Evict, PatchNode
+from nodetender.core.model.actions import Complete, Delete, DeletePod, Evict, Heartbeat, PatchNode
+from nodetender.core.model.intent import NEVER
 from nodetender.core.model.kinds import DOWN, OFF, UP, Kind
 from nodetender.core.model.mark import Addition
 from nodetender.core.model.notices import Hook
-from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT, Node
+from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT, PAUSED_ANNOTATION, Node
+from nodetender.core.model.result import Answer, Status
 from tests.unit.builders import (
     DAY,
     MINUTE,
     NOON,
     SECOND,
     a_claim,
+    a_deployment,
     a_node,
     a_pod,
     hook,
@@ -35,7 +39,7 @@ NEXT = {
     "pending": ("running",),
     "shutting-down": ("terminated",),
 }
-SETTLING = 14 * MINUTE  # longer than any reason below lasts
+SETTLING = 16 * MINUTE  # longer than any reason below lasts
 
 nodes = st.builds(
     lambda cordoned, taints, labels: a_node(
@@ -48,12 +52,14 @@ nodes = st.builds(
     ),
     st.sampled_from([{}, {EXCLUSION_LABEL: ""}]),
 )
+WEB = a_deployment("web")
 setups = st.fixed_dictionaries(
     {
         "node": nodes,
         "claims": st.sampled_from([[], [a_claim()]]),
-        "pods": st.just([a_pod("api"), a_pod("bare", owner=None)]),
-        "guarded": st.sampled_from([[], ["api"]]),
+        "pods": st.just([a_pod("api"), a_pod("bare", owner=None), *WEB["pods"]]),
+        "workloads": st.just(WEB["workloads"]),
+        "guarded": st.sampled_from([[], ["api"], ["web-0"]]),
         "hibernates": st.booleans(),
         "rebalance": st.sampled_from(["drain", "cordon", "notify"]),
         "delete_at_deadline": st.booleans(),
@@ -61,6 +67,11 @@ setups = st.fixed_dictionaries(
         "rebalance_hold": st.just("3m"),
         "maintenance_lead_time": st.just("1m"),
     }
+)
+# What else happens to the cluster, when it begins, and for how many seconds.
+upsets = st.lists(
+    st.tuples(st.sampled_from(["flap", "pause", "conflicts"]), st.integers(0, 400), st.integers(1, 150)),
+    max_size=2,
 )
 delays = st.sampled_from([0, 1, 4, 30, 110, 200])
 deliveries = st.lists(delays, max_size=3)  # none is a lost event, and two are a duplicate
@@ -113,15 +124,31 @@ def readiness_during(steps):
             yield Step("ready", step.at + 70)
 
 
-def live_through(setup, steps, data, after_each=lambda world: None):
+def upset(world, what, begins):
+    if what == "flap" and world.instance.state == "running":
+        world.node_turns(ready=not begins)
+    elif what == "pause":
+        world.lease = world.lease.setting(PAUSED_ANNOTATION, "now" if begins else None)
+    elif what == "conflicts":
+        every_other = cycle([Answer(Status.CONFLICT), None])
+        world.trouble = lambda write: next(every_other) if begins and isinstance(write, PatchNode) else None
+
+
+def live_through(setup, steps, data, after_each=lambda world: None, upsets=upsets, settling=SETTLING):
     world = World(**setup)
+    world.pods.starts_in = data.draw(st.sampled_from([5 * SECOND, DAY]))
     moments = [(step.at, False, step) for step in steps]
     moments += [(step.at + delay, True, step) for step in steps for delay in data.draw(deliveries)]
     moments += [(step.at, False, step) for step in readiness_during(steps)]
+    for what, at, lasts in data.draw(upsets):
+        moments += [(at, False, (what, True)), (at + lasts, False, (what, False))]
+    world.kubelet_reports_until = NEVER
     for at, is_event, step in sorted(moments, key=lambda moment: moment[:2]):
         world.wait(NOON + at * SECOND - world.now, sweeping=True)
         if is_event:
             world.tell(notice_of(step))
+        elif not isinstance(step, Step):
+            upset(world, *step)
         elif step.what in ("ready", "silent"):
             world.node_turns(ready=step.what == "ready")
         elif step.what == "hook":
@@ -129,8 +156,11 @@ def live_through(setup, steps, data, after_each=lambda world: None):
         elif step.what not in NEWS:
             world.becomes(step.what)
             world.waiting_hooks.clear()
+            world.kubelet_reports_until = (
+                NEVER if step.what == "running" else min(world.kubelet_reports_until, world.now)
+            )
         after_each(world)
-    world.wait(SETTLING, sweeping=True)
+    world.wait(settling, sweeping=True)
     return world
 
 
@@ -187,6 +217,7 @@ def test_an_instance_that_lives_on_ends_with_its_node_exactly_as_it_was(setup, s
 
     assert world.node.model_dump(exclude={"conditions"}) == setup["node"].model_dump(exclude={"conditions"})
     assert (world.queue, world.waiting_hooks) == ([], set())
+    assert world.released == set()
     assert not world.lease.slots or "claim deleted" in world.shows
 
 
@@ -218,11 +249,13 @@ def test_one_follow_up_at_most_owns_the_requeue_and_starts_and_outcomes_alternat
     def check(world):
         mark = world.node and world.node.mark
         owner = mark and mark.requeue_owner
-        carried = [request.mark.requeue_owner for _, request in world.queue if request.mark]
+        carried = [request.mark.requeue_owner for *_, request in world.queue if request.mark]
         assert carried.count(owner) == 1 or not owner
         assert not mark or len(mark.says) <= 130
 
-    world = live_through(setup, steps, data, check)
+    world = live_through(
+        setup, steps, data, check, upsets.filter(lambda some: all(one[0] != "pause" for one in some))
+    )
 
     starts = [report == "started" for report in world.reports]
     assert starts == [True, False] * (len(starts) // 2)
@@ -247,3 +280,44 @@ def test_a_reclaim_in_any_order_has_one_start_one_outcome_and_a_completed_hook(s
     assert [report == "started" for report in world.reports[:2]] == [True, False]
     assert (len(world.done(Complete)), world.queue) == (1, [])
     assert world.node.has_taint(FENCE_TAINT) if setup["claims"] else world.node is None
+
+
+@EXAMPLES
+@given(setups, endings.flatmap(histories), st.data())
+def test_a_dry_run_changes_nothing_and_queues_nothing(setup, steps, data):
+    def check(world):
+        assert world.queue == []
+
+    world = live_through(setup | {"mode": "dry-run"}, steps, data, check)
+
+    assert (world.history, world.node.mark, world.lease.slots) == ([], None, set())
+
+
+@EXAMPLES
+@given(setups, endings.flatmap(histories), st.data())
+def test_a_paused_cluster_only_gets_heartbeats(setup, steps, data):
+    world = live_through(setup, steps, data, upsets=st.just([("pause", 0, 3000)]), settling=0 * SECOND)
+
+    assert {type(action) for at, action in world.history if at < NOON + 3000 * SECOND} <= {Heartbeat}
+
+
+@EXAMPLES
+@given(setups, st.integers(0, 70), st.sampled_from(["joins", "registers again"]), st.booleans(), deliveries)
+def test_every_pod_is_told_in_time_whenever_its_node_comes_and_whatever_refuses_its_patches(
+    setup, at, how, patches_fail, copies
+):
+    world = World(**setup | {"delete_at_deadline": True})
+    node, world.pods.starts_in = world.node, DAY
+    world.node = None if how == "joins" else node
+    world.trouble = lambda write: (
+        Answer(Status.FAILED, "webhook") if patches_fail and isinstance(write, PatchNode) else None
+    )
+
+    for second in range(116):
+        for _ in range([0, *copies].count(second)):
+            world.tell(warning())
+        world.node = node if second == at else world.node
+        world.wait(SECOND)
+
+    assert [pod.name for pod in world.pods.here.values() if not pod.deletion] == []
+    assert ("claim deleted" in world.shows) is bool(setup["claims"])

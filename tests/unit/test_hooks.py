@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+import pytest
+
 from nodetender.core.model.actions import Complete, DeletePod, Evict, Finished, Heartbeat, PatchNode
 from nodetender.core.model.notices import Notice
 from tests.unit.builders import HOOK, HOUR, MINUTE, NOON, SECOND, a_node, a_pod, hook, state_change, warning
@@ -33,17 +35,41 @@ def test_heartbeats_never_lapse_while_a_pod_takes_forty_minutes():
     assert world.times_of(Complete)[0] > 2400
 
 
+@pytest.mark.parametrize(("timeout", "interval"), [(30, 10), (300, 100), (7200, 120)])
+def test_heartbeats_follow_the_hooks_own_timeout(timeout, interval):
+    world = World(pods=[a_pod("api")], guarded=["api"])
+    world.heartbeat_timeouts = {HOOK.name: timeout * SECOND}
+
+    world.scale_in()
+    world.wait(20 * MINUTE)
+
+    gaps = [later - earlier for earlier, later in pairwise(world.times_of(Heartbeat))]
+    assert interval <= min(gaps) <= max(gaps) <= interval + 5
+
+
+def test_a_held_pod_is_deleted_before_aws_ends_the_hook_after_a_hundred_timeouts():
+    world = World(pods=[a_pod("api")], guarded=["api"])
+    world.heartbeat_timeouts = {HOOK.name: 30 * SECOND}
+
+    world.scale_in()
+    world.wait(HOUR)
+
+    assert 2900 < world.times_of(DeletePod)[0] <= 3000 - 35
+    assert world.times_of(Complete)[0] < 3000
+
+
 def test_a_blocked_pod_holds_a_hook_until_its_timeout_and_is_named():
     world = World(pods=map(a_pod, "abcdef"), guarded=["f"], hook_timeout="5m")
     world.scale_in()
     world.wait(5 * SECOND)
     assert world.pod_names == {"f"}
 
-    world.wait(5 * MINUTE)
+    world.wait(6 * MINUTE)
 
     (outcome,) = world.done(Finished)
     assert (outcome.evicted, list(outcome.blocked), outcome.deleted) == (5, ["shop/f"], ("shop/f",))
-    assert 265 < world.times_of(Complete)[0] <= 300
+    assert world.times_of(DeletePod) == [300]
+    assert 300 < world.times_of(Complete)[0] <= 305
 
 
 def test_a_hook_continues_at_its_timeout_when_blocked_pods_may_not_be_deleted():
@@ -71,6 +97,7 @@ def test_a_hook_waits_for_load_balancers_after_the_exclusion():
     world = World(load_balancer_wait="90s")
 
     world.scale_in()
+    world.wait(SECOND)
     assert "excluded" in world.shows
 
     world.wait(2 * MINUTE)

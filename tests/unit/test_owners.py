@@ -31,10 +31,10 @@ ROWS = {
     "hibernate": (warning("hibernate"), {}, CLAIM | {"cordoned"}, {"cordoned"}),
     "rebalance": (rebalance(), {}, set(), set()),
     "rebalance to cordon": (rebalance(), {"rebalance": "cordon"}, {"cordoned"}, {"cordoned"}),
-    "rebalance to drain": (rebalance(), {"rebalance": "drain"}, CLAIM, DRAINED),
-    "retirement": (maintenance(), {}, CLAIM, DRAINED),
-    "distant reboot": (maintenance("reboot"), {}, CLAIM, set()),
-    "imminent reboot": (maintenance("reboot", NOON + 50 * MINUTE), {}, CLAIM, DRAINED),
+    "rebalance to drain": (rebalance(), {"rebalance": "drain"}, CLAIM | {"cordoned"}, DRAINED),
+    "retirement": (maintenance(), {}, CLAIM | {"cordoned"}, DRAINED),
+    "distant reboot": (maintenance("reboot"), {}, CLAIM | {"cordoned"}, set()),
+    "imminent reboot": (maintenance("reboot", NOON + 50 * MINUTE), {}, CLAIM | {"cordoned"}, DRAINED),
     "stopping": (state_change("stopping"), {}, CLAIM, DRAINED),
     "shutting-down": (state_change("shutting-down"), {}, CLAIM, DRAINED),
     "stopped": (state_change("stopped"), {}, CLAIM | FENCED, FENCED),
@@ -133,7 +133,7 @@ def test_karpenters_own_drain_is_left_to_it_until_the_deadline_step():
     world.tell(warning())
     world.wait(2 * MINUTE)
 
-    assert world.times_of(Evict) == [80]
+    assert world.times_of(Evict) == [85]
     assert world.times_of(DeletePod, "api") == [85]
 
 
@@ -146,7 +146,7 @@ def test_a_do_not_disrupt_claim_is_announced_now_and_deleted_at_the_lead_time():
 
     world.wait(14 * DAY - 70 * MINUTE)
     world.wait(20 * MINUTE, sweeping=True)
-    assert world.times_of(Delete) == [(14 * DAY - HOUR).total_seconds()]
+    assert world.times_of(Delete) == [(14 * DAY - HOUR + 5 * SECOND).total_seconds()]
 
 
 def test_a_rebalance_recommendation_is_by_default_only_an_event():
@@ -156,13 +156,13 @@ def test_a_rebalance_recommendation_is_by_default_only_an_event():
     assert world.events == ["SpotRebalanceRecommendation"]
 
 
-@pytest.mark.parametrize(("policy", "cordoned"), [("drain", False), ("cordon", True)])
-def test_a_node_minutes_old_is_not_drained_to_rebalance(policy, cordoned):
+@pytest.mark.parametrize("policy", ["drain", "cordon"])
+def test_a_node_minutes_old_is_not_rebalanced(policy):
     world = World(a_node(created=NOON - 3 * MINUTE), rebalance=policy)
 
     world.tell(rebalance())
 
-    assert world.node.cordoned is cordoned
+    assert not world.node.cordoned
 
 
 @pytest.mark.parametrize("notice", [maintenance(due=NOON + MINUTE), rebalance()])
@@ -212,6 +212,24 @@ def test_a_stopped_instance_that_can_hibernate_is_never_fenced():
     happens(world, state_change("stopped"))
 
     assert world.shows == {"cordoned"}
+
+
+def test_an_instance_that_is_stopping_to_hibernate_keeps_its_pods():
+    world = World(pods=[a_pod("web")])
+    world.tell(warning("hibernate"))
+
+    happens(world, state_change("stopping"))
+
+    assert world.shows == {"cordoned"}
+
+
+@pytest.mark.parametrize("state", ["shutting-down", "terminated"])
+def test_a_node_that_karpenter_has_emptied_and_ended_is_no_disruption(state):
+    world = World(claims=[a_claim(deletionTimestamp=NOON - MINUTE)], pods=[a_pod("agent", owner="DaemonSet")])
+
+    happens(world, state_change(state))
+
+    assert world.history == []
 
 
 def test_an_instance_that_was_warned_of_hibernation_is_never_fenced():

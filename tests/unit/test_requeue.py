@@ -53,7 +53,7 @@ def test_a_follow_up_that_is_delivered_twice_does_not_fork_the_chain():
     world.tell(warning())
 
     world.queue *= 2
-    world.wait(10 * SECOND)
+    world.wait(40 * SECOND)
 
     assert len(world.queue) == 1
 
@@ -80,6 +80,19 @@ def test_the_sweep_replaces_a_lost_follow_up():
     assert world.pod_names == set()
 
 
+@pytest.mark.parametrize(
+    ("start", "most_per_hour"), [(World.scale_in, 125), (lambda world: world.tell(maintenance()), 18)]
+)
+def test_waiting_for_a_held_pod_hardly_writes(start, most_per_hour):
+    world = blocked(hook_timeout="2h")
+
+    start(world)
+    world.wait(HOUR, sweeping=True)
+
+    assert len(world.done(Patch)) <= most_per_hour
+    assert len(world.done(Evict)) >= 120
+
+
 def test_a_warning_does_not_wait_for_a_follow_up_in_the_changes_queue():
     world = blocked()
     assert not world.tell(maintenance()).requeue.urgent
@@ -90,11 +103,12 @@ def test_a_warning_does_not_wait_for_a_follow_up_in_the_changes_queue():
 def test_a_follow_up_uses_the_warnings_queue_only_within_two_minutes_of_being_due():
     world = World()
     world.tell(Notice(kind="reservation", time=NOON, deadline=NOON + 8 * MINUTE))
+    world.wait(4 * SECOND)
     world.now += SECOND
 
-    follow_up = world.deliver(world.queue.pop()[1]).requeue
+    follow_up = world.deliver(world.queue.pop()[2]).requeue
 
-    assert (follow_up.at, follow_up.urgent) == (NOON + 13 * MINUTE, False)
+    assert (follow_up.at, follow_up.urgent) == (NOON + 8 * MINUTE - 35 * SECOND, False)
 
 
 def test_a_wait_of_over_fifteen_minutes_is_recorded_and_left_to_the_sweep():
@@ -149,7 +163,7 @@ def test_late_notices_for_a_dead_instance_do_not_replace_its_follow_up():
 
     world.scale_in()
     world.tell(warning())
-    assert sum(bool(request.mark) for _, request in world.queue) == 1
+    assert sum(bool(request.mark) for *_, request in world.queue) == 1
 
     world.wait(MINUTE)
     assert (world.reports, world.node) == (["started", "fenced"], None)

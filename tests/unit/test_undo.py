@@ -70,6 +70,16 @@ def test_taints_that_others_add_meanwhile_stay():
     assert world.node == a_node(spec={"taints": theirs})
 
 
+def test_an_ignored_node_is_undone_and_then_left_alone():
+    world = World()
+    stop(world)
+
+    world.node_changes(annotations=world.node.annotations | {"nodetender.io/ignore": "true"})
+    world.wait(5 * MINUTE, sweeping=True)
+
+    assert world.node == a_node(annotations={"nodetender.io/ignore": "true"})
+
+
 def test_a_start_lifts_our_fence_from_karpenters_node():
     world = World.of_karpenter()
     stop(world)
@@ -79,7 +89,7 @@ def test_a_start_lifts_our_fence_from_karpenters_node():
     assert world.shows == {"claim deleted"}
 
 
-def test_the_cordon_and_its_record_are_one_patch_that_says_why_and_until_when():
+def test_the_cordon_and_its_record_are_one_patch_that_says_why_and_when_the_instance_dies():
     world = World()
 
     world.tell(warning())
@@ -87,7 +97,7 @@ def test_the_cordon_and_its_record_are_one_patch_that_says_why_and_until_when():
     (patch,) = world.done(Patch)
     assert patch.body["spec"] == {"unschedulable": True}
     assert patch.body["metadata"]["annotations"][ANNOTATION].startswith(
-        '{"says":"Cordoned by nodetender: Spot interruption warning; until 2030-01-15 12:07:00 UTC"'
+        '{"says":"Cordoned by nodetender: Spot interruption warning; the instance dies at 2030-01-15 12:02:00'
     )
 
 

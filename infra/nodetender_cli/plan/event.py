@@ -18,10 +18,10 @@ from nodetender.core.simulate import Pass
 from nodetender.core.steps import cluster_api
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
+from nodetender.locate.workloads import with_pods
 from nodetender.settings import OUR_HOOK
 from nodetender_cli import terminal
 from nodetender_cli.plan.locate import locate
-from nodetender_cli.plan.pods import read_pods
 from nodetender_cli.plan.words import in_short
 from nodetender_cli.session import CliSession
 
@@ -49,8 +49,9 @@ def show(session: CliSession, name: str, kind: Kind, *, as_json: bool) -> bool:
         node_count=cluster.api.node_count(),
     )
     policy = session.settings.policy_for_observed(cluster.config, observed)
-    pods, pdbs = read_pods(cluster.api, located.node) if located.node else ((), [])
-    foreseen = forecast(instance_id, _notice(kind, now), replace(observed, pods=pods), pdbs, policy, now)
+    foreseen = forecast(
+        instance_id, [_notice(kind, now)], with_pods(observed, cluster.api, cluster.workloads), policy, now
+    )
 
     labels: list[Patch] = []
     if kind in STATES and not left_alone(observed, policy):
@@ -136,9 +137,11 @@ def _labels(session: CliSession, cluster: LiveCluster, instance_id: str, state: 
 def _in_words(fate: Fate) -> str:
     if fate.fate is How.DELETED:
         return "blocked, then deleted before the deadline"
+    if fate.replaced_first:
+        return "replaced first, then evicted"
     if fate.fate is How.EVICTED and fate.blocked_by:
         return "evicted once others are replaced"
-    return f"stays: {fate.why}" if fate.fate is How.STAYS else fate.fate
+    return fate.why if fate.fate is How.STAYS else fate.fate
 
 
 def _notes(observed: Observed, mode: Mode, passes: Sequence[Pass]) -> Iterator[str]:

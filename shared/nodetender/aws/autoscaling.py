@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from nodetender.aws.clients import Aws, calling
@@ -52,6 +53,15 @@ class AutoScaling:
             if hook["LifecycleHookName"] in names
             and hook["LifecycleTransition"] == "autoscaling:EC2_INSTANCE_TERMINATING"
         ]
+
+    def heartbeat_timeouts(self, group: str) -> dict[str, timedelta]:
+        """By hook."""
+        with calling(f"list the hooks of {group}"):
+            hooks = self._aws.client("autoscaling").describe_lifecycle_hooks(AutoScalingGroupName=group)
+        return {
+            one["LifecycleHookName"]: timedelta(seconds=one["HeartbeatTimeout"])
+            for one in hooks["LifecycleHooks"]
+        }
 
     def _answer(self, operation: str, instance_id: str, hook: Hook, **more: Any) -> bool:
         which = {"LifecycleActionToken": hook.token} if hook.token else {"InstanceId": instance_id}

@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from nodetender.consumer.apply import apply, retry_on_conflict
+from nodetender.consumer.apply import Applier, retry_on_conflict
 from nodetender.consumer.batch import Batch
 from nodetender.consumer.report import Reporter
 from nodetender.core.evidence.power import current_state
+from nodetender.core.hand_on import why_redelivered
 from nodetender.core.mode import run_mode
 from nodetender.core.model.objects import AWSMachine, AWSMachinePool, Node
 from nodetender.core.model.observed import CAPA_CLUSTER_TAG, GROUP_TAG, Instance, Observed
 from nodetender.core.model.policy import Mode
-from nodetender.core.model.result import Applied, Requeue, Result, RunMode
-from nodetender.core.requeue import machines_requeue, why_redelivered
+from nodetender.core.model.result import Requeue, Result, RunMode
+from nodetender.core.requeue import machines_requeue
 from nodetender.core.steps import cluster_api
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
@@ -32,19 +33,19 @@ def tend_machines(
     """Whether the instance may have any. The mode and the pause of its Node's cluster count for them too."""
     work, reporter = locator.work, Reporter(batch, locator.work)
 
-    def one_pass(cluster: LiveCluster, found: Target, again: bool) -> Applied:
+    def one_pass(cluster: LiveCluster, found: Target, again: bool) -> bool:
         target = cluster.api.get(type(found), found.name, found.namespace) if again else found
         if not target or target.uid != found.uid:
-            return Applied()
+            return True
         result, unfinished = _decide(batch, locator, cluster, target)
         paused = bool(of_node and of_node.mode is RunMode.PAUSED) or cluster.lease().paused
         own_mode = batch.fleet.settings.policy_for(cluster.config, target.labels).mode
         result = replace(result, mode=run_mode(node_mode, own_mode, paused=paused))
-        applied = apply(batch, cluster, work.instance_id, result)
-        reporter.record(Located(cluster, located.node if located else None), result, applied)
-        if why := why_redelivered(applied) or unfinished:
+        applied = Applier(batch, cluster, work, result).finish()
+        reporter.log_pass(Located(cluster, located.node if located else None), result, applied)
+        if not applied.is_stale and (why := why_redelivered(result, applied) or unfinished):
             raise Failure(str(why))
-        return applied
+        return not applied.is_stale
 
     locator.read_hints(briefly=False)
     try:

@@ -1,63 +1,159 @@
 """Observe: reads what `core/reads.py` says that this pass needs, and no more."""
 
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
 
+from nodetender.clock import wait_until
+from nodetender.consumer.batch import Batch
 from nodetender.core import reads
-from nodetender.core.context import mark_in_force
+from nodetender.core.context import PlanContext, assess
 from nodetender.core.model.kinds import Kind
-from nodetender.core.model.objects import Node
+from nodetender.core.model.notices import Hook
+from nodetender.core.model.objects import Lease, Node
 from nodetender.core.model.observed import Instance, NoInstance, Observed
 from nodetender.core.model.pods import Pod
+from nodetender.core.model.policy import Policy
+from nodetender.core.model.result import PATIENCE
+from nodetender.core.steps.slots import is_voluntary_work
 from nodetender.errors import Conflict, Failure
 from nodetender.locate.locator import Located, Locator
+from nodetender.locate.workloads import by_replica_set
+
+T = TypeVar("T")
+
+WORKLOAD_WAIT = timedelta(seconds=7)  # for two reads from a slow API server
 
 
-def observe(locator: Locator, located: Located, now: datetime) -> tuple[Observed, Failure | None]:
-    """Also gives EC2's failure, where a live notice goes ahead without it."""
-    work, cluster, node = locator.work, located.cluster, located.node
-    observed, ec2_failure = Observed(node=node, claims=located.claims), None
-    try:
-        observed = _with_ec2s_word(observed, locator, now)
-    except Failure as failure:
-        if not locator.urgent:
-            raise
-        ec2_failure = failure
-    if reads.launch_time(work, node, now):
-        locator.read_hints(briefly=True)
+@dataclass
+class Observer:
+    batch: Batch
+    locator: Locator
+    located: Located
+    ec2_failure: Failure | None = None  # that a live notice went ahead without
 
-    budgeted = reads.budget(work, node)
-    observed = replace(
-        observed,
-        hint=locator.instance,
-        pods=_pods(locator, located, node, now) if node and reads.pods(work, node, now) else None,
-        lease=cluster.lease(fresh=budgeted or work.swept or work.instance_id in cluster.lease().slots),
-        node_count=cluster.api.node_count() if budgeted else 0,
-        home_region=locator.fleet.home_region(cluster),
-    )
-    return observed, ec2_failure
+    def observe(self, ended_hooks: frozenset[Hook], lease: Lease) -> tuple[Observed, Policy]:
+        work, cluster, node, now = (
+            self.locator.work,
+            self.located.cluster,
+            self.located.node,
+            self.batch.now(),
+        )
+        observed = self._with_ec2s_word(Observed(node=node, claims=self.located.claims), now)
+        budgeted, hooks = reads.budget(work, node), reads.hooks(work, node)
+        observed = replace(
+            observed,
+            hint=self.locator.instance,
+            lease=cluster.lease(fresh=True)
+            if budgeted or work.swept or work.instance_id in lease.slots
+            else lease,
+            node_count=cluster.api.node_count() if budgeted else 0,
+            heartbeat_timeouts=self.batch.heartbeat_timeouts.of(hooks) if hooks else {},
+            ended_hooks=ended_hooks,
+            home_region=self.batch.fleet.home_region(cluster),
+        )
+        acted_on = bool(work.carried()) or work.instance_id in observed.lease.slots
+        policy = self.batch.fleet.settings.policy_for_observed(cluster.config, observed, acted_on=acted_on)
+        context = assess(work, observed, policy, now)
+        if node and reads.kubelet_lease(context):  # after EC2's answer, which is what makes it evidence
+            context = assess(
+                work, replace(context.observed, kubelet_lease=cluster.api.kubelet_lease(node)), policy, now
+            )
+        if reads.other_drains(context):
+            context = assess(work, replace(context.observed, draining=self._draining()), policy, now)
+        return (self._with_pods(context, node) if node and reads.pods(context) else context.observed), policy
 
-
-def _with_ec2s_word(observed: Observed, locator: Locator, now: datetime) -> Observed:
-    work, ec2 = locator.work, locator.instances.ec2
-    if not reads.instance_state(work, observed.node, now):
+    def _with_ec2s_word(self, observed: Observed, now: datetime) -> Observed:
+        work, locator = self.locator.work, self.locator
+        try:
+            if reads.instance_state(work, observed.node, now):
+                observed = self._with_state(observed, now)
+        except Failure as failure:
+            if not locator.urgent:
+                raise
+            self.ec2_failure = failure
+        if reads.launch_time(work, observed.node, now):
+            locator.read_hints(briefly=True)
         return observed
-    instance = locator.instances.state(work.instance_id, briefly=locator.urgent)
-    if instance is NoInstance.ABSENT and any(notice.kind is Kind.MISSING for notice in work.notices):
-        instance = ec2.by_explicit_id(work.instance_id)
-    if isinstance(instance, Instance) and reads.scheduled_events(work, observed.node, now):
-        observed = replace(observed, scheduled=ec2.scheduled(now, instance.id).get(instance.id, ()))
-    return replace(observed, instance=instance)
 
+    def _with_state(self, observed: Observed, now: datetime) -> Observed:
+        work, instances = self.locator.work, self.locator.instances
+        instance = instances.state(work.instance_id, briefly=self.locator.urgent)
+        if instance is NoInstance.ABSENT and any(notice.kind is Kind.MISSING for notice in work.notices):
+            instance = instances.ec2.by_explicit_id(work.instance_id)
+        if isinstance(instance, Instance) and reads.scheduled_events(work, observed.node, now):
+            observed = replace(
+                observed, scheduled=instances.ec2.scheduled(now, instance.id).get(instance.id, ())
+            )
+        return replace(observed, instance=instance)
 
-def _pods(locator: Locator, located: Located, node: Node, now: datetime) -> tuple[Pod, ...]:
-    api = located.cluster.api
-    # A stale pod is harmless, since each eviction names a UID. A stale "no pods" would end the drain.
-    pods = api.pods_on(node, cached=True)
-    if reads.pods_again(pods, mark_in_force(locator.work, node), now):
-        pods = api.pods_on(node, cached=False)
-    # Pods name their Node only by its name, which a replacement can take.
-    still = api.get(Node, node.name)
-    if not still or still.uid != node.uid:
-        raise Conflict(f"{located.cluster.name}: Node {node.name} was replaced")
-    return pods
+    def _draining(self) -> frozenset[str]:
+        cordoned = self.located.cluster.api.all(
+            Node, Node, fieldSelector="spec.unschedulable=true", resourceVersion=0
+        )
+        return frozenset(
+            node.mark.instance_id for node in cordoned if node.mark and is_voluntary_work(node.mark)
+        )
+
+    def _with_pods(self, context: PlanContext, node: Node) -> Observed:
+        cluster = self.located.cluster
+        if (pods := self._pods(context, node)) is None:
+            return context.observed
+        context = replace(context, observed=replace(context.observed, pods=pods))
+        replaceable, held = reads.workloads(context), reads.held_pods(context)
+        workloads = {
+            key: self._begin(cluster.workloads.read, key, here)
+            for key, here in by_replica_set(replaceable).items()
+        }
+        pdbs = [
+            self._begin(cluster.workloads.pdbs, one)
+            for one in {pod.namespace for pod in (*replaceable, *held)}
+        ]
+        pdb_pods = [self._begin(cluster.workloads.pods_under_the_pdbs_of, held)] if held else []
+        if context.has_begun_draining and context.is_draining:
+            self._check_that_it_is_still(node)
+
+        left = (context.intent.terms.deadline - context.now) / 4 if context.intent else WORKLOAD_WAIT
+        patience = min(WORKLOAD_WAIT if context.has_begun_draining else PATIENCE, max(left, PATIENCE / 2))
+        wait_until(self.batch.now() + patience, [*workloads.values(), *pdbs, *pdb_pods], self.batch.now)
+        listed = [self._answer(one) for one in pdbs]
+        return replace(
+            context.observed,
+            workloads={key: found for key, one in workloads.items() if (found := self._answer(one))},
+            pdbs=None if None in listed else tuple(pdb for some in listed for pdb in some or ()),
+            pdb_pods=self._answer(pdb_pods[0]) if pdb_pods else None,
+        )
+
+    def _pods(self, context: PlanContext, node: Node) -> tuple[Pod, ...] | None:
+        api = self.located.cluster.api
+        if reads.pods_are_optional(context):
+            listing = self._begin(lambda: api.pods_on(node, cached=True))
+            wait_until(self.batch.now() + PATIENCE, [listing], self.batch.now)
+            return self._answer(listing)
+        # A stale pod is harmless, since each write names a UID or a version. A stale "no pods" would end the
+        # drain, or leave a pod released.
+        pods = api.pods_on(node, cached=context.is_draining)
+        if reads.pods_again(replace(context, observed=replace(context.observed, pods=pods))):
+            return api.pods_on(node, cached=False)
+        return pods
+
+    def _check_that_it_is_still(self, node: Node) -> None:
+        """Pods name their Node only by its name, which a replacement can take."""
+        still = self.located.cluster.api.get(Node, node.name)
+        if not still or still.uid != node.uid:
+            raise Conflict(f"{self.located.cluster.name}: Node {node.name} was replaced")
+
+    def _begin(self, read: Callable[..., T], *arguments: Any) -> Future[T]:
+        return self.batch.lanes[self.located.cluster.name].reads.submit(read, *arguments)
+
+    def _answer(self, read: Future[T]) -> T | None:
+        """None for one that failed or is slow. The plan goes on without it, and says so."""
+        try:
+            return read.result(timeout=0)
+        except (Failure, TimeoutError) as problem:
+            self.batch.telemetry.side_effect_failed(
+                problem if str(problem) else Failure("a read was too slow")
+            )
+            return None

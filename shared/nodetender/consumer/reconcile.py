@@ -1,25 +1,30 @@
 """One instance's way through a batch: locate, then observe, plan, apply and report until the plan holds."""
 
-from dataclasses import replace
-from datetime import datetime
+from concurrent.futures import Future
+from datetime import datetime, timedelta
 from typing import Any
 
-from nodetender import metrics
 from nodetender.consumer import report
-from nodetender.consumer.apply import apply, retry_on_conflict
+from nodetender.consumer.apply import Applier, retry_on_conflict
 from nodetender.consumer.batch import Batch
 from nodetender.consumer.machines import tend_machines
-from nodetender.consumer.observe import observe
+from nodetender.consumer.observe import Observer
+from nodetender.core import reads
+from nodetender.core.hand_on import follow_up, why_redelivered
+from nodetender.core.model.actions import Heartbeat, Write
 from nodetender.core.model.notices import Hook
+from nodetender.core.model.objects import Lease
 from nodetender.core.model.observed import Observed
 from nodetender.core.model.policy import Mode, Policy
 from nodetender.core.model.requests import Work
 from nodetender.core.model.result import Applied, Requeue, Result
 from nodetender.core.plan import plan
-from nodetender.core.requeue import why_redelivered, with_answers
 from nodetender.core.rules import left_alone
 from nodetender.errors import Failure
+from nodetender.locate.fleet import LiveCluster
 from nodetender.locate.locator import Located, Locator, ScanDue
+
+PASS_TIME = timedelta(seconds=17)  # that must be left of the invocation, to make a follow-up's pass in place
 
 
 class Reconciler:
@@ -28,82 +33,132 @@ class Reconciler:
         self._locator = Locator(batch.fleet, batch.instances, work, since, work.is_urgent(batch.now()))
         self._reporter = report.Reporter(batch, work)
         self._located: Located | None = None
+        self._lease: Future[Lease] | None = None
         self._result: Result | None = None  # of the latest pass
         self._mode = Mode.ACT
-        self._failures: list[Failure] = []
         self._ended_hooks: frozenset[Hook] = frozenset()
+        self._failures: list[Failure] = []
         self._ec2_failure: Failure | None = None  # that a live notice went ahead without
+        self._in_place: Requeue | None = None  # a follow-up that is due at once
+        self.made_progress = False
 
     def run(self) -> dict[str, Failure]:
         """Gives the messages that must be delivered again."""
-        work, failures = self._work, self._failures
-        is_ours = False
+        work, is_ours = self._work, False
         # Machines may be in another cluster than the Node, and one cluster's trouble stays its own.
         for tend in (self._tend_node, self._tend_machines):
             try:
                 is_ours |= tend()
             except Failure as failure:
-                failures.append(failure)
-        if failures:
+                self._failures.append(failure)
+        if self._failures:
             why = "a call failed, so the message will come again"
-            self._reporter.log(self._located, Result(why), "failed", error=failures[0])
-            return dict.fromkeys(work.requests, failures[0])
+            self._reporter.log(self._located, Result(why), "failed", error=self._failures[0])
+            return dict.fromkeys(work.requests, self._failures[0])
         if self._ec2_failure:
             now = self._batch.now()
             unproven = [id for id, request in work.requests.items() if not Work({id: request}).is_urgent(now)]
             return dict.fromkeys(unproven, self._ec2_failure)
         if not is_ours:
             self._reporter.foreign(sorted(self._locator.unanswered))
-        return {}
+        return self._follow_up_in_place(self._in_place) if self._in_place else {}
 
     def _tend_node(self) -> bool:
         """The Node, with its NodeClaims, pods and hooks. False if the instance has none."""
-        work = self._work
-        if work.only_brings_events:
-            self._reporter.post_carried_events(
-                self._batch.fleet.clusters[str(work.place and work.place.cluster)]
-            )
+        work, expected = self._work, self._locator.expected_cluster if self._work.place else None
+        if expected and work.only_brings_events:
+            self._reporter.post_carried_events(expected)
             return True
+        if expected:  # on a slow API server, each read in a row costs the pods seconds
+            self._lease = self._batch.lanes[expected.name].reads.submit(expected.lease)
+        try:
+            return self._locate_and_reconcile()
+        except Failure as failure:
+            if not self._keep_hooks_waiting(failure):
+                raise
+            return True
+
+    def _locate_and_reconcile(self) -> bool:
         found = self._locator.locate()
         if isinstance(found, ScanDue):
-            self._result = plan(work, Observed(scan_due=found.at), Policy(), self._batch.now())
+            self._result = plan(self._work, Observed(scan_due=found.at), Policy(), self._batch.now())
             self._reporter.log(None, self._result, "waiting")
             self._send(self._result.requeue)
         elif found:
             self._located = found
             try:
-                self._hand_on(retry_on_conflict(self._pass))
+                retry_on_conflict(self._pass)
             finally:
                 # What was written before a failure stays written, and a redelivery would not report it.
                 self._reporter.finish(self._located)
             self._reporter.post_carried_events(found.cluster)
         return bool(found)
 
-    def _pass(self, again: bool) -> Applied:
+    def _pass(self, again: bool) -> bool:
+        """Whether its plan held."""
         assert self._located
-        work, batch = self._work, self._batch
         self._located = located = self._locator.again(self._located) if again else self._located
-        observed, self._ec2_failure = observe(self._locator, located, batch.now())
-        acted_on = bool(work.carried()) or work.instance_id in observed.lease.slots
-        policy = batch.fleet.settings.policy_for_observed(located.cluster.config, observed, acted_on=acted_on)
-        self._mode = Mode.IGNORE if left_alone(observed, policy) else policy.mode
+        lease = self._lease.result() if self._lease and not again else located.cluster.lease(fresh=again)
+        observer = Observer(self._batch, self._locator, located)
+        observed, policy = observer.observe(self._ended_hooks, lease)
+        self._mode, self._ec2_failure = (
+            Mode.IGNORE if left_alone(observed, policy) else policy.mode,
+            observer.ec2_failure,
+        )
+        self._result = result = plan(self._work, observed, policy, self._batch.now())
 
-        self._result = plan(work, replace(observed, ended_hooks=self._ended_hooks), policy, batch.now())
-        applied = apply(batch, located.cluster, work.instance_id, self._result)
-        self._reporter.record(located, self._result, applied)
+        applier = Applier(self._batch, located.cluster, self._work, result)
+        # Urgent work is handed on in time, whatever calls are still out.
+        is_slow = result.hand_on_by and not applier.run(min(result.hand_on_by, self._batch.answers_by))
+        if is_handed_on := bool(is_slow) and not applier.applied.is_stale:
+            self._send(follow_up(self._work, result, applier.applied, self._batch.now()))
+        applied = applier.finish()
+        self._reporter.record(located, result, applied, observed, policy)
 
         self._ended_hooks |= applied.ended_hooks
-        if observed.node and observed.node.mark_is_unreadable:
-            batch.telemetry.count(metrics.DAMAGED_MARKS)
-        return applied
+        self.made_progress |= any(not isinstance(write, Heartbeat) for write in applied.done(Write))
+        if not (is_handed_on or applied.is_stale):
+            self._hand_on(result, applied)
+        return is_handed_on or not applied.is_stale
 
-    def _hand_on(self, applied: Applied) -> None:
-        assert self._result
-        if why := why_redelivered(applied):
+    def _hand_on(self, result: Result, applied: Applied) -> None:
+        if why := why_redelivered(result, applied):
             raise Failure(why)
-        if (requeue := self._result.requeue) and requeue.carries_events:
+        now = self._batch.now()
+        if (requeue := follow_up(self._work, result, applied, now)) and requeue.carries_events:
             requeue = requeue.carrying(announcements=self._reporter.take_events())
-        self._send(requeue and with_answers(requeue, applied))
+        if requeue and requeue.in_place and self._batch.stop_at - now >= PASS_TIME:
+            self._in_place = requeue
+        else:
+            self._send(requeue)
+
+    def _follow_up_in_place(self, requeue: Requeue) -> dict[str, Failure]:
+        """If it fails, the messages come again, and they own the requeue."""
+        request = requeue.request.model_copy(update=self._place())
+        work = Work({self._work.message_id: request}, is_alone=True)
+        failures = Reconciler(self._batch, work, self._locator.since).run()
+        return {id: failure for failure in failures.values() for id in self._work.requests}
+
+    def _keep_hooks_waiting(self, failure: Failure) -> bool:
+        """A hook's heartbeats need no cluster. False if there is none to keep."""
+        work, batch = self._work, self._batch
+        cluster = self._located.cluster if self._located else self._locator.expected_cluster
+        if not (cluster and (hooks := reads.hooks(work, None))) or self._result:
+            return False
+        observed = Observed(is_unreachable=True, heartbeat_timeouts=batch.heartbeat_timeouts.of(hooks))
+        result = plan(work, observed, self._most_patient_policy(cluster), batch.now())
+        applied = Applier(batch, cluster, work, result).finish()
+        if applied.is_stale or not result.requeue:
+            return False
+        self._result = result
+        self._reporter.log(self._located, result, "waiting", applied, error=failure)
+        self._send(follow_up(work, result, applied, batch.now()))
+        return True
+
+    def _most_patient_policy(self, cluster: LiveCluster) -> Policy:
+        """The Node's labels, which choose its policy, cannot be read."""
+        policies = self._batch.fleet.settings.policies_in(cluster.config)
+        return max(policies, key=lambda policy: (policy.mode is Mode.ACT, policy.hook_timeout))
 
     def _tend_machines(self) -> bool:
         if not self._work.state_changes or self._mode is Mode.IGNORE or self._ec2_failure:

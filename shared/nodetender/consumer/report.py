@@ -2,20 +2,36 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from nodetender import metrics
 from nodetender.aws.notifier import Notification
+from nodetender.clock import wait_until
 from nodetender.consumer.batch import Batch
 from nodetender.core import wording
 from nodetender.core.events import Parsed
+from nodetender.core.forecast import forecast
 from nodetender.core.mode import is_dry_run
-from nodetender.core.model.actions import Finished, Heartbeat, PodWrite, PostEvent, Report, Started, Write
+from nodetender.core.model.actions import (
+    Finished,
+    PatchNode,
+    PodWrite,
+    PostEvent,
+    Report,
+    Started,
+    Write,
+)
+from nodetender.core.model.mark import Addition
+from nodetender.core.model.observed import Observed
+from nodetender.core.model.policy import Policy
 from nodetender.core.model.requests import KubeEvent, Work
-from nodetender.core.model.result import Applied, Result
+from nodetender.core.model.result import PATIENCE, Applied, Result, RunMode
+from nodetender.core.steps.verdicts import belongs_to_the_node
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
 from nodetender.locate.locator import Located
+from nodetender.locate.workloads import with_pods
 from nodetender.telemetry import Telemetry
 
 # A decision's keys are a documented contract. These are their values where there is nothing to say.
@@ -47,18 +63,45 @@ class Reporter:
         self._milestones: dict[type[Report], Report] = {}
         self._is_dry_run = False
 
-    def record(self, located: Located, result: Result, applied: Applied) -> None:
-        """Logs a pass with what was really done of it, and keeps its reports for `finish`."""
+    def record(
+        self, located: Located, result: Result, applied: Applied, observed: Observed, policy: Policy
+    ) -> None:
+        """Logs a Node's pass, and keeps its reports for `finish`."""
         self._is_dry_run = is_dry_run(result)
         self._events += [posted.event for posted in applied.done(PostEvent)]
         self._milestones |= {type(one): one for one in (*applied.done(Started), *applied.done(Finished))}
+        if observed.node and observed.node.mark_is_unreadable:
+            self._telemetry.count(metrics.DAMAGED_MARKS)
+        more: dict[str, Any] = {}
+        if any(Addition.FENCE in patch.adds for patch in applied.done(PatchNode)):
+            more["pods_left"] = [pod.key for pod in observed.pods or () if not belongs_to_the_node(pod)]
+        if result.mode is RunMode.DRY_RUN and applied.done(Started):
+            more["fates"] = self._fates(located, result, observed, policy)
+        self.log_pass(located, result, applied, more)
+
+    def log_pass(
+        self, located: Located, result: Result, applied: Applied, more: dict[str, Any] | None = None
+    ) -> None:
+        """With what was really done of it."""
         for write, why in applied.failed.items():
-            if isinstance(write, Heartbeat):
+            if write.best_effort or result.if_unfinished:
                 self._telemetry.side_effect_failed(Failure(why))
         if applied.done(Write):
-            self.log(located, result, "dry-run" if self._is_dry_run else "done", applied)
-        elif not (applied.is_stale or applied.failed):
-            self.log(located, result, "nothing", applied)
+            self.log(located, result, "dry-run" if is_dry_run(result) else "done", applied, more=more)
+        elif not applied.is_stale:
+            self.log(located, result, "failed" if applied.failed else "nothing", applied, more=more)
+
+    def _fates(
+        self, located: Located, result: Result, observed: Observed, policy: Policy
+    ) -> list[dict[str, Any]]:
+        """A dry run has only this pass, so what would have become of each pod is foretold."""
+        try:
+            observed = with_pods(observed, located.cluster.api, located.cluster.workloads)
+        except Failure as failure:
+            self._telemetry.side_effect_failed(failure)
+            return []
+        foreseen = forecast(self._work.instance_id, result.reasons, observed, policy, self._batch.now())
+        return list(map(asdict, foreseen.fates))
 
     def take_events(self) -> tuple[KubeEvent, ...]:
         events, self._events = tuple(self._events), []
@@ -90,6 +133,7 @@ class Reporter:
         outcome: str,
         applied: Applied | None = None,
         error: Exception | None = None,
+        more: dict[str, Any] | None = None,
     ) -> None:
         work, applied = self._work, applied or Applied()
         event_ids = (notice.event_id for notice in (*work.notices, *result.reasons) if notice.event_id)
@@ -106,9 +150,12 @@ class Reporter:
             "mode": result.mode,
             "look_at": result.next_pass and result.next_pass.isoformat(timespec="seconds"),
             "requeue": result.requeue and result.requeue.cause,
-            "error": error and str(error),
+            "verdicts": result.verdicts,
+            "not_done": (not_done := {str(write): why for write, why in applied.not_done.items()}),
+            "error": str(error) if error else next(iter(applied.failed.values()), None),
         }
-        (self._telemetry.log.warning if error else self._telemetry.log.info)("decision", extra=line)
+        log = self._telemetry.log.warning if error or not_done else self._telemetry.log.info
+        log("decision", extra=line | (more or {}))
 
     def _started(self, located: Located, started: Started) -> None:
         reason, cluster = started.reason, located.cluster.name
@@ -138,6 +185,7 @@ class Reporter:
             "evicted": finished.evicted,
             "blocked": finished.blocked,
             "deleted": finished.deleted,
+            "stayed": finished.stayed,
             "seconds_left": finished.seconds_left,
             "text": f"Finished with {self._where(located)}: {wording.outcome_in_words(finished)}",
         }
@@ -150,13 +198,21 @@ class Reporter:
         self._batch.notifications.append(Notification(detail_type, {"schema": 1, **detail}))
 
     def _post(self, cluster: LiveCluster, events: Iterable[KubeEvent], *, dry_run: bool = False) -> None:
-        try:
-            for event in dict.fromkeys(events):
-                # The name follows from the content, so a duplicate message posts no second Event.
-                digest = hashlib.sha256(f"{event.uid} {event.reason} {event.time}".encode()).hexdigest()[:16]
+        def post(event: KubeEvent) -> None:
+            # The name follows from the content, so a duplicate message posts no second Event.
+            digest = hashlib.sha256(f"{event.uid} {event.reason} {event.time}".encode()).hexdigest()[:16]
+            try:
                 cluster.api.announce(event, f"{event.name[:200].rstrip('.-')}.{digest}", dry_run=dry_run)
-        except Failure as failure:
-            self._telemetry.side_effect_failed(failure)
+            except Failure as failure:
+                self._telemetry.side_effect_failed(failure)
+
+        lane, now = self._batch.lanes[cluster.name].reads, self._batch.now
+        # Events that hang must not hold a container, nor fail their messages.
+        wait_until(
+            min(now() + PATIENCE, self._batch.answers_by),
+            [lane.submit(post, one) for one in dict.fromkeys(events)],
+            now,
+        )
 
     def _subject(self, located: Located | None) -> dict[str, Any]:
         place = self._work.place

@@ -19,8 +19,11 @@ from nodetender.aws.queues import Queues
 from nodetender.clock import wait_until
 from nodetender.consumer import report
 from nodetender.consumer.batch import Batch
+from nodetender.consumer.heartbeat_timeouts import HeartbeatTimeouts
+from nodetender.consumer.lanes import Lanes
 from nodetender.consumer.reconcile import Reconciler
 from nodetender.core.events import CANARY, Parsed, Scope, Unreadable, parse
+from nodetender.core.hand_on import longest_back_off_seconds
 from nodetender.core.model.requests import FollowUp, Request, Work
 from nodetender.core.model.result import Result
 from nodetender.deployment import Deployment, back_off_seconds
@@ -34,6 +37,14 @@ FLUSH_SECONDS = 0.25  # the longest that a slow instance holds up another's foll
 FORWARD_SECONDS = 0.25  # the longest that a forward holds up its NodeClaim's delete
 
 Failures = dict[str, BaseException]  # by message id
+
+
+class _Pressing(Failure):
+    """Its back-off is cut short, because the work is moving or has a deadline."""
+
+    def __init__(self, cause: Failure, within_seconds: int) -> None:
+        super().__init__(str(cause), retry_after_seconds=cause.retry_after_seconds)
+        self.within_seconds = within_seconds
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,8 @@ class Consumer:
         self._scope = Scope(fleet.aws.region, fleet.settings.hook_names)
         self._workers = ThreadPoolExecutor(32)
         self._callers = ThreadPoolExecutor(16)  # apart from the workers, which wait for them
+        self._lanes = {name: Lanes() for name in fleet.clusters}
+        self._heartbeat_timeouts = HeartbeatTimeouts(fleet, self._callers)
 
     def consume(self, records: list[dict[str, Any]], seconds_left: float) -> PartialItemFailureResponse:
         messages = {record["messageId"]: Message.of(record) for record in records}
@@ -97,7 +110,7 @@ class Consumer:
         others: list[tuple[Message, Parsed]] = []
         for message in messages.values():
             try:
-                parsed = parse(message.body, self._scope)
+                parsed = parse(message.body, self._scope, message.sent)
             except Unreadable as unreadable:
                 jobs[self._workers.submit(self._dead_letter, message, str(unreadable))] = [message.id]
                 continue
@@ -112,16 +125,37 @@ class Consumer:
             Ec2(self.fleet.aws), list(requests), self._callers, self.fleet.ended, self.now
         )
         batch = Batch(
-            self.fleet, self.telemetry, instances, partial(self._forward, bodies), self.now, stop_at
+            self.fleet,
+            self.telemetry,
+            instances,
+            partial(self._forward, bodies),
+            self.now,
+            stop_at,
+            self._lanes,
+            self._heartbeat_timeouts,
         )
         for message, parsed in others:
             jobs[self._workers.submit(self._other, batch, message, parsed)] = [message.id]
         for of_instance in requests.values():
             since = max(request.since or messages[id].sent for id, request in of_instance.items())
-            reconciler = Reconciler(batch, Work(of_instance), min(since, self.now()))
-            jobs[self._workers.submit(reconciler.run)] = list(of_instance)
+            work = Work(of_instance, is_alone=len(requests) == 1)
+            jobs[self._workers.submit(self._reconcile, batch, work, min(since, self.now()))] = list(
+                of_instance
+            )
 
         return self._see_through(batch, jobs, requests)
+
+    def _reconcile(self, batch: Batch, work: Work, since: datetime) -> Failures:
+        reconciler = Reconciler(batch, work, since)
+        failures = reconciler.run()
+        within = (
+            1
+            if reconciler.made_progress
+            else longest_back_off_seconds(work, self.now())
+            if failures
+            else None
+        )
+        return {id: _Pressing(why, within) if within else why for id, why in failures.items()}
 
     def _see_through(
         self, batch: Batch, jobs: dict[Future[Any], list[str]], requests: dict[str, dict[str, Request]]
@@ -207,4 +241,5 @@ class Consumer:
         # If this fails, the queue's own visibility timeout brings the message back.
         with suppress(Failure):
             seconds = max(back_off_seconds(message.receives), asked)
+            seconds = min(seconds, failure.within_seconds) if isinstance(failure, _Pressing) else seconds
             self._queues.redeliver_in(seconds, message.source_arn, message.receipt)

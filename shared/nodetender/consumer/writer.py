@@ -13,9 +13,12 @@ from nodetender.core.model.actions import (
     Forward,
     Heartbeat,
     Patch,
+    PatchPod,
     PodWrite,
+    Release,
+    SetCondition,
     Write,
-    WriteSlot,
+    WriteLease,
 )
 from nodetender.core.model.objects import Object
 from nodetender.core.model.result import DONE, Answer, RunMode, Status
@@ -29,19 +32,25 @@ class Writer:
     cluster: LiveCluster
     instance_id: str
     mode: RunMode
+    is_urgent: bool
     _patched: dict[str, Object] = field(default_factory=dict)  # by UID, with the version that we made
 
     def write(self, write: Write) -> Answer:
+        lanes, began = self.batch.lanes[self.cluster.name], self.batch.now()
         # This also stops a thread that Lambda froze from acting on what it saw long ago.
-        if self.batch.now() > self.batch.stop_at:
-            return Answer(Status.FAILED, "the invocation ran out of time")
+        if began > self.batch.stop_at:
+            return Answer(Status.SKIPPED, "the invocation ran out of time")
+        if not self.is_urgent and lanes.is_resting(write, began):
+            return Answer(
+                Status.SKIPPED, f"{self.cluster.name}: such writes hang, so none is tried for a while"
+            )
         try:
-            return self._call(write, dry_run=not is_real(write, self.mode))
-        except Conflict as conflict:
-            return Answer(Status.CONFLICT, str(conflict))
+            answer = self._call(write, dry_run=not is_real(write, self.mode))
         except Failure as failure:
-            is_the_pods = isinstance(write, PodWrite) and not isinstance(failure, Refused)
-            return Answer(Status.REFUSED if is_the_pods else Status.FAILED, str(failure))
+            lanes.note(write, began, self.batch.now(), failed=True)
+            return Answer(_status(write, failure), str(failure))
+        lanes.note(write, began, self.batch.now(), failed=False)
+        return answer
 
     def _call(self, write: Write, *, dry_run: bool) -> Answer:
         api = self.cluster.api
@@ -58,7 +67,11 @@ class Writer:
                     return Answer(Status.REFUSED, refusal)
             case DeletePod(pod, grace_seconds):
                 api.delete(pod, grace_seconds=grace_seconds, dry_run=dry_run)
-            case WriteSlot(lease):
+            case SetCondition(pod, body):
+                api.patch(pod, body, subresource="status", strategic=True, dry_run=dry_run)
+            case PatchPod(pod, body):
+                api.patch(pod, body, dry_run=dry_run)
+            case WriteLease(lease):
                 api.put_lease(lease, dry_run=dry_run)
             case Forward(event_id):
                 return self._forward(event_id, dry_run=dry_run)
@@ -79,3 +92,15 @@ class Writer:
             autoscaling.complete(self.instance_id, write.hook)
             return DONE
         return DONE if autoscaling.heartbeat(self.instance_id, write.hook) else Answer(Status.HOOK_ENDED)
+
+
+def _status(write: Write, failure: Failure) -> Status:
+    if not isinstance(write, PodWrite):
+        return Status.CONFLICT if isinstance(failure, Conflict) else Status.FAILED
+    # Neither says anything against the pod, and neither is a reason to plan the other pods again.
+    if isinstance(failure, Conflict) or failure.retry_after_seconds:
+        return Status.SKIPPED
+    # Without the right to release a pod, as under the RBAC of 0.1.0, it is evicted.
+    return (
+        Status.FAILED if isinstance(failure, Refused) and not isinstance(write, Release) else Status.REFUSED
+    )

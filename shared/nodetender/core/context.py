@@ -5,17 +5,22 @@ from datetime import datetime
 from functools import cached_property
 
 from nodetender.core.evidence import Evidence, weigh
+from nodetender.core.evidence.hooks import OWN_WORD
+from nodetender.core.evidence.takeover import Kubelet
+from nodetender.core.mode import run_mode
 from nodetender.core.model.intent import Intent, Level, merge
 from nodetender.core.model.kinds import OFF
 from nodetender.core.model.mark import Mark, Progress
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import Node, NodeClaim
-from nodetender.core.model.observed import Observed
+from nodetender.core.model.observed import NoInstance, Observed
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.requests import Work
+from nodetender.core.model.result import RunMode
 from nodetender.core.phase import Phase, phase_of
-from nodetender.core.rules import intents_for
-from nodetender.core.steps.slots import Admission, admit
+from nodetender.core.rules import intents_for, left_alone
+from nodetender.core.steps.node import level_of
+from nodetender.core.steps.slots import Admission, admit, is_voluntary_work
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class PlanContext:
     observed: Observed
     policy: Policy
     now: datetime
+    mode: RunMode
     mark: Mark | None  # as it was before this pass
     evidence: Evidence
     intents: tuple[Intent, ...]  # due or not
@@ -46,7 +52,41 @@ class PlanContext:
 
     @property
     def earlier_progress(self) -> Progress | None:
-        return self.mark.progress if self.mark else None
+        """None also if that was voluntary work, and an urgent reason now begins a drain of its own."""
+        mark = self.mark
+        if not (mark and mark.progress):
+            return None
+        is_over = mark.progress.finished and is_voluntary_work(mark)
+        return None if is_over and self.is_urgent and self.is_draining else mark.progress
+
+    @property
+    def has_begun_draining(self) -> bool:
+        return bool(self.earlier_progress and self.earlier_progress.drain_start)
+
+    @property
+    def is_voluntary(self) -> bool:
+        return bool(self.intent and self.intent.budgeted)
+
+    @property
+    def is_doomed(self) -> bool:
+        """A live warning, a hook or a confirmed death. Then nothing waits for a write to the Node."""
+        return bool(self.intent and (self.level or self.intent.deletes_claims)) and not self.is_voluntary
+
+    @property
+    def goes_ahead(self) -> bool:
+        """Whether a write that fails is left to the next pass, where otherwise its message would fail."""
+        is_listed = self.observed.instance is not NoInstance.ABSENT
+        is_pressing = self.is_urgent or (self.is_draining and is_listed)
+        return self.is_doomed and is_pressing and not self.is_off and not self.awaits_proof
+
+    @property
+    def awaits_proof(self) -> bool:
+        """Only an old event of a hook speaks for a drain, so a heartbeat must first show that it waits."""
+        live = [reason for reason in self.reasons if reason.is_live(self.now)]
+        return bool(live) and all(
+            reason.hook and not self.is_recorded(reason) and self.now - reason.time >= OWN_WORD
+            for reason in live
+        )
 
     @property
     def doomed_claims(self) -> list[NodeClaim]:
@@ -72,22 +112,65 @@ class PlanContext:
 
 def assess(work: Work, observed: Observed, policy: Policy, now: datetime) -> PlanContext:
     mark = mark_in_force(work, observed.node)
-    evidence = weigh(work.notices, mark.reasons if mark else (), observed, policy, now)
-    if evidence.taken_over:
-        intents = tuple(map(Intent, evidence.reasons))
+    if left_alone(observed, policy):
+        evidence = Evidence((), None, "")
     else:
-        intents = intents_for(evidence.reasons, observed, policy)
-    if observed.node and observed.node.mark_is_unreadable:
-        intents = tuple(_sparing_the_node(intent, now) for intent in intents)
+        evidence = weigh(notices_brought(work, mark, now), mark, observed, policy, now)
+    intents = _intents(evidence, mark, observed, policy, now)
     due = [intent for intent in intents if not intent.start or intent.start <= now]
     admission = admit(work.instance_id, due, observed, policy, now)
-    intent = merge(admission.intents)
-    return PlanContext(work, observed, policy, now, mark, evidence, intents, admission, intent)
+    mode = run_mode(policy.mode, paused=observed.lease.paused)
+    return PlanContext(
+        work, observed, policy, now, mode, mark, evidence, intents, admission, merge(admission.intents)
+    )
 
 
 def mark_in_force(work: Work, node: Node | None) -> Mark | None:
-    """The Node's own mark is the record. A follow-up's copy counts only where that cannot be had."""
-    return node.mark if node and not node.mark_is_unreadable else work.carried()
+    """The Node's own mark is the record. A follow-up's copy adds what was not written."""
+    if not node or node.mark_is_unreadable:
+        return work.carried()
+    own = node.mark
+    carried = work.carried(own.requeue_owner if own else None)
+    if carried and work.is_unrecorded:
+        # Voluntary reasons are never left unrecorded, and one may have been called off since.
+        unwritten = (reason for reason in carried.reasons if not reason.kind.row.is_voluntary)
+        return carried.model_copy(
+            update={"reasons": tuple(dict.fromkeys((*(own.reasons if own else ()), *unwritten)))}
+        )
+    if own and carried and work.owns_requeue(own) and _is_same_drain(own.progress, carried.progress):
+        return own.model_copy(update={"progress": carried.progress})
+    return own
+
+
+def notices_brought(work: Work, mark: Mark | None, now: datetime) -> tuple[Notice, ...]:
+    """A live notice that a follow-up carries counts even where the Node has no record of it."""
+    recorded = {reason.subject for reason in mark.reasons} if mark else set()
+    carried = (
+        one for one in work.live_notices(now) if one.subject not in recorded and one not in work.notices
+    )
+    return (*work.notices, *carried)
+
+
+def _is_same_drain(written: Progress | None, carried: Progress | None) -> bool:
+    return bool(
+        written
+        and carried
+        and (written.drain_start, written.finished) == (carried.drain_start, carried.finished)
+    )
+
+
+def _intents(
+    evidence: Evidence, mark: Mark | None, observed: Observed, policy: Policy, now: datetime
+) -> tuple[Intent, ...]:
+    if evidence.taken_over:
+        return tuple(map(Intent, evidence.reasons))
+    intents = intents_for(evidence.reasons, observed, policy)
+    if evidence.takeover.kubelet is Kubelet.UNPROVEN:
+        kept = min(level_of(mark.added if mark else ()), Level.DRAIN)
+        intents = tuple(Intent(reason, kept) for reason in evidence.reasons)
+    if observed.node and observed.node.mark_is_unreadable:
+        intents = tuple(_sparing_the_node(intent, now) for intent in intents)
+    return intents
 
 
 def _sparing_the_node(intent: Intent, now: datetime) -> Intent:

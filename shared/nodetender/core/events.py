@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Annotated, Any, Literal
 
@@ -39,7 +39,7 @@ class Parsed:
     event_id: str = ""
 
 
-def parse(body: str, scope: Scope) -> Parsed:
+def parse(body: str, scope: Scope, received: datetime | None = None) -> Parsed:
     if len(body) > MAX_BODY:
         raise Unreadable("Message: body: is larger than 1 MiB")
     try:
@@ -48,6 +48,9 @@ def parse(body: str, scope: Scope) -> Parsed:
             request = Request.model_validate(message)
             return Parsed("sweep" if request.swept else "follow-up", (request,))
         event = Envelope.model_validate(message)
+        # Or else an event that is dated ahead would outlast the start that should end it.
+        if received and event.time > received:
+            event = event.model_copy(update={"time": received.replace(microsecond=0)})
         if not (known := _BY_ENVELOPE.get((event.source, event.detail_type))):
             return Parsed("other", event_id=event.id)
         notices = dict(known.model.model_validate(event.detail).notices(event, scope))

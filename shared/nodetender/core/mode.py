@@ -1,6 +1,6 @@
 """What dry run and pause mean. No other module knows."""
 
-from nodetender.core.model.actions import Heartbeat, PatchNode, Write
+from nodetender.core.model.actions import GiveBack, Heartbeat, PatchNode, Write
 from nodetender.core.model.policy import Mode
 from nodetender.core.model.result import Result, RunMode
 
@@ -13,6 +13,8 @@ def run_mode(*modes: Mode, paused: bool) -> RunMode:
 
 def is_real(write: Write, mode: RunMode) -> bool:
     """Any other is sent with `dryRun=All` if it is for Kubernetes, so that a missing right shows."""
+    if isinstance(write, GiveBack):  # a pod is never left without its owner
+        return True
     if mode is RunMode.PAUSED:
         return write.undoes or isinstance(write, Heartbeat)
     return mode is RunMode.ACT

@@ -1,6 +1,8 @@
 """Who sends a Node's next follow-up: the one message that the mark names as its requeue owner.
 
-However many messages name an instance, the others see that name and send nothing.
+However many messages name an instance, the others see that name and send nothing. Each follow-up carries the
+name on, so a drain's passes write nothing to say that they go on. Only now and then does the owner renew its
+claim, under a new name. That ends any copy that SQS has made of its follow-up.
 """
 
 from datetime import datetime, timedelta
@@ -8,7 +10,7 @@ from datetime import datetime, timedelta
 from nodetender.core.model.mark import Mark
 from nodetender.core.model.requests import Work
 
-OVERDUE = timedelta(seconds=30)  # after this, the owner's follow-up is taken for lost
+OVERDUE = timedelta(seconds=30)  # past its time, a follow-up is taken for lost
 
 
 def is_owned_by_another(mark: Mark | None, work: Work, now: datetime) -> bool:
@@ -19,4 +21,10 @@ def is_owned_by_another(mark: Mark | None, work: Work, now: datetime) -> bool:
 
 
 def is_overdue(mark: Mark, now: datetime) -> bool:
-    return bool(mark.requeue_owner and mark.requeue_at and now > mark.requeue_at + OVERDUE)
+    return bool((until := owned_until(mark)) and now > until)
+
+
+def owned_until(mark: Mark) -> datetime | None:
+    if not (mark.requeue_owner and mark.requeue_at):
+        return None
+    return mark.owned_until or mark.requeue_at + OVERDUE

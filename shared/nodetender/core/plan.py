@@ -2,125 +2,96 @@
 
 Notices become reasons (`evidence`), reasons become intents (`rules`), and the intents that are due merge
 into one (`context`). Each of the `steps` then compares one kind of object with that intent and gives the
-difference, so undoing is the same comparison with a weaker intent.
+difference, so undoing is the same comparison with a weaker intent. `ordering` says what needs what.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
-from typing import TypeVar
 
 from nodetender.core import requeue, status, wording
 from nodetender.core.context import PlanContext, assess
-from nodetender.core.mode import run_mode
-from nodetender.core.model.actions import Action, Complete, Delete, Finished, Heartbeat, PatchNode, Started
+from nodetender.core.model.actions import Complete
+from nodetender.core.model.intent import Level
 from nodetender.core.model.mark import Mark, Progress
 from nodetender.core.model.observed import NoInstance, Observed
-from nodetender.core.model.policy import Policy
+from nodetender.core.model.policy import Mode, Policy
 from nodetender.core.model.requests import Work
-from nodetender.core.model.result import Result, RunMode
-from nodetender.core.rules import left_alone
-from nodetender.core.steps import kube_events
-from nodetender.core.steps.claims import claims_step
-from nodetender.core.steps.hooks import answer_hooks, prove_hooks
+from nodetender.core.model.result import Result
+from nodetender.core.next_pass import QUEUE_LAG, NextPass, next_pass
+from nodetender.core.ordering import Steps, in_order
+from nodetender.core.owner import owned_until
+from nodetender.core.rules import hook_terms, is_annotated_ignore, left_alone
+from nodetender.core.steps import hooks, load_balancers
+from nodetender.core.steps.claims import is_karpenters_own_doing
+from nodetender.core.steps.drain import Drain, drain_of
 from nodetender.core.steps.node import Change, change_to, node_patch
-from nodetender.core.steps.pods import Drain, pods_step
+from nodetender.core.steps.pods import strays_step
 from nodetender.core.steps.removal import removal
 from nodetender.core.steps.slots import free_slot
-
-T = TypeVar("T", bound=Action)
 
 
 def plan(work: Work, observed: Observed, policy: Policy, now: datetime) -> Result:
     if observed.scan_due:
         why = "only a scan can find its objects, and the next is not due yet"
         return Result(why, requeue=requeue.until_scan(work, observed.scan_due, now))
-    mode = run_mode(policy.mode, paused=observed.lease.paused)
-    if why_not := left_alone(observed, policy):
-        freed = free_slot(work.instance_id, observed.lease)
-        return Result(f"left alone: {why_not}", actions=tuple(freed), mode=mode)
-    return _plan(assess(work, observed, policy, now), mode)
+    if observed.is_unreachable:
+        return _keeping_hooks_waiting(work, observed, policy, now)
+    context = assess(work, observed, policy, now)
+    # An annotation is a wish to be left alone from now on, so what we added is first taken away.
+    undoes = (
+        is_annotated_ignore(observed)
+        and policy.mode is not Mode.IGNORE
+        and observed.node
+        and observed.node.mark
+    )
+    if left_alone(observed, policy) and not undoes:
+        actions = (*strays_step(context), *free_slot(work.instance_id, observed.lease))
+        return Result(wording.why(context), actions=actions, mode=context.mode)
+    if is_karpenters_own_doing(context):
+        return Result("Karpenter is removing the node", evidence=context.evidence.words, mode=context.mode)
+    return _plan(context)
 
 
-def _plan(context: PlanContext, mode: RunMode) -> Result:
-    progress = status.progress_so_far(context)
-    if drain := pods_step(context, progress):
-        progress = drain.progress
+def _plan(context: PlanContext) -> Result:
+    drain = drain_of(context, status.progress_so_far(context))
+    level = Level.CORDON if load_balancers.stays_in(context, drain) else context.level
+    progress = status.progress_at(level, context, drain)
     deletion = removal(context)
     node = None if deletion else context.observed.node  # one that stays
-    change = change_to(context.level, node) if node else Change()
+    change = change_to(level, node) if node else Change()
     is_marked = node and context.reasons and (context.is_urgent or not node.mark_is_unreadable)
-    following = requeue.next_pass(context, change, progress, drain) if is_marked else requeue.NextPass()
+    following = next_pass(context, change, progress, drain) if is_marked else NextPass()
     # A follow-up reports the outcome if it finds the Node gone, so nobody else may while one is on the way.
     finished = None if following.is_anothers and progress else status.outcome(context, progress, drain)
     if finished and progress:
         progress = progress.model_copy(update={"finished": True})
-    mark = _mark(context, change, progress, following) if is_marked else None
-    patch = node_patch(node, change, mark) if node else None
+    carried, written = _marks(context, change, progress, following) if is_marked else (None, None)
+    patch = node_patch(node, change, written) if node else None
+    steps = Steps(
+        patch, drain, progress, deletion, status.start(context, progress), finished, following.is_anothers
+    )
+    return requeue.with_requeue(context, _result(context, steps, drain, following), carried, following)
 
-    result = Result(
+
+def _result(context: PlanContext, steps: Steps, drain: Drain | None, following: NextPass) -> Result:
+    is_unasked = context.observed.instance is NoInstance.UNKNOWN
+    return Result(
         why=wording.why(context),
         rule=wording.rule(context),
-        evidence="a live notice"
-        if context.observed.instance is NoInstance.UNKNOWN
-        else context.evidence.words,
-        actions=_actions(context, patch, drain, deletion, status.start(context, progress), finished, mode),
+        evidence="a live notice" if is_unasked and context.is_urgent else context.evidence.words,
+        actions=in_order(context, steps),
         reasons=context.reasons,
         next_pass=following.at,
-        mode=mode,
-        verdicts={pod.key: ruling.why for pod, ruling in drain.verdicts} if drain else {},
-    )
-    return replace(result, requeue=requeue.requeue(context, result, mark, following))
-
-
-def _actions(
-    context: PlanContext,
-    patch: PatchNode | None,
-    drain: Drain | None,
-    deletion: Delete | None,
-    started: Started | None,
-    finished: Finished | None,
-    mode: RunMode,
-) -> tuple[Action, ...]:
-    proofs = tuple(prove_hooks(context))
-    slot = _needing(proofs, [context.admission.take])
-    first = (*proofs, *slot, *_needing((*proofs, *slot), [patch]))
-    claims = claims_step(context, first)
-    deleted_claims = tuple(action for action in claims if isinstance(action, Delete))
-    # Reports follow the write that makes them true: the Node's patch, or else the claim's delete.
-    reports = _needing(first if context.observed.node else (*first, *deleted_claims), [started, finished])
-    answers = answer_hooks(context, drain, first)
-    if mode is RunMode.PAUSED:
-        answers = [
-            Heartbeat(one.hook, needs=one.needs) if isinstance(one, Complete) else one for one in answers
-        ]
-    deleted_node = _needing((*first, *answers), [deletion])
-    frees = deletion or context.admission.frees
-    freed = free_slot(context.work.instance_id, context.observed.lease) if frees else []
-    return (
-        *first,
-        *_needing(first, [*kube_events.of_news(context), *kube_events.of_patch(context, patch)]),
-        *(reports if context.observed.node else ()),
-        *_needing(first, kube_events.of_outcome(context, finished)),
-        *claims,
-        *_needing(deleted_claims, kube_events.of_claims_deleted(context) if deleted_claims else ()),
-        *(() if context.observed.node else reports),
-        *(drain.actions(first) if drain else ()),
-        *answers,
-        *deleted_node,
-        *_needing(deleted_node, kube_events.of_node_deleted(context) if deletion else ()),
-        *_needing((*first, *deleted_node), freed),
+        next_step=following.next_step,
+        mode=context.mode,
+        verdicts={pod.key: str(ruling) for pod, ruling in drain.verdicts} if drain else {},
     )
 
 
-def _needing(needs: tuple[Action, ...], actions: Iterable[T | None]) -> tuple[T, ...]:
-    return tuple(replace(action, needs=needs) for action in actions if action)
-
-
-def _mark(
-    context: PlanContext, change: Change, progress: Progress | None, following: requeue.NextPass
-) -> Mark:
-    return Mark(
+def _marks(
+    context: PlanContext, change: Change, progress: Progress | None, following: NextPass
+) -> tuple[Mark, Mark]:
+    """The mark that the follow-up carries, and the one that the Node should have. Waiting writes nothing."""
+    mark = Mark(
         says=wording.says(context, progress),
         version=1,
         instance_id=context.work.instance_id,
@@ -130,4 +101,33 @@ def _mark(
         progress=progress,
         requeue_at=following.at,
         requeue_owner=following.owner,
+        owned_until=following.owned_until,
+        last_report=context.evidence.takeover.last_report,
     )
+    own = context.observed.node.mark if context.observed.node else None
+    if own and not change and mark.says_the_same_as(own) and _is_still_owned(context, own, following):
+        return own.model_copy(update={"progress": progress}), own
+    return mark, mark
+
+
+def _is_still_owned(context: PlanContext, own: Mark, following: NextPass) -> bool:
+    until = owned_until(own)
+    if not (until and following.at) or context.work.is_unrecorded or not context.work.owns_requeue(own):
+        return False
+    return following.at + QUEUE_LAG <= until
+
+
+def _keeping_hooks_waiting(work: Work, observed: Observed, policy: Policy, now: datetime) -> Result:
+    """With no requeue, the messages fail as for any other cluster that does not answer."""
+    why = "the cluster does not answer, so its hook is kept waiting"
+    waiting = {
+        one.hook: one for one in work.live_notices(now) if one.hook and one.hook not in observed.ended_hooks
+    }
+    if not waiting or policy.mode is not Mode.ACT:
+        return Result(why)
+    overdue = [
+        hook for hook, reason in waiting.items() if now >= hook_terms(reason, observed, policy).deadline
+    ]
+    beats = [hooks.heartbeat(hook, observed) for hook in waiting if hooks.is_heartbeat_due(work, now)]
+    actions = (*map(Complete, overdue), *(() if overdue else beats))
+    return Result(why, "wait", "a live notice", actions, requeue.until_reachable(work, now))

@@ -1,68 +1,147 @@
-"""What a pass must read before it can plan. The consumer and the simulator ask the same questions."""
+"""What a pass must read before it can plan. The consumer and the simulator ask the same questions.
 
-from collections.abc import Sequence
+The first few need only the messages and the Node. The rest go by what is known by then.
+"""
+
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from nodetender.core.context import mark_in_force
-from nodetender.core.model.intent import Evicts, Intent
+from nodetender.core import status
+from nodetender.core.context import PlanContext, mark_in_force, notices_brought
 from nodetender.core.model.kinds import MAINTENANCE, OFF
-from nodetender.core.model.mark import Mark
-from nodetender.core.model.notices import Notice
+from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import Node
 from nodetender.core.model.pods import Pod
-from nodetender.core.model.policy import Policy
 from nodetender.core.model.requests import Work
+from nodetender.core.model.workloads import Workload, is_released
 from nodetender.core.owner import is_overdue
-from nodetender.core.phase import has_begun_draining
-from nodetender.core.steps.pods import must_leave
-from nodetender.core.steps.verdicts import Situation
+from nodetender.core.phase import Phase
+from nodetender.core.steps.drain import BINDING_LAG, drain_of
+from nodetender.core.steps.release import why_never_replaced, why_not_replaced
 
 QUICKEST_RESTART = timedelta(seconds=10)
 
 
-def notices_in_play(work: Work, node: Node | None) -> tuple[Notice, ...]:
-    mark = mark_in_force(work, node)
-    return (*work.notices, *(mark.reasons if mark else ()))
-
-
 def instance_state(work: Work, node: Node | None, now: datetime) -> bool:
-    """Live notices need no word from EC2."""
-    notices = notices_in_play(work, node)
-    return work.swept or not notices or not all(notice.is_live(now) for notice in notices)
+    """Live notices need no word from EC2, and an instance that is ending can never run again."""
+    notices = _in_play(work, node)
+    if work.swept or not notices or any(not notice.is_live(now) for notice in work.notices):
+        return True
+    # The `terminated` event, or the sweep, tells the rest. But a Node is deleted only on EC2's own word.
+    is_ending = any(one.is_final for one in notices) and not any(one.kind in OFF for one in notices)
+    if is_ending and work.carried() and node and not work.is_unrecorded:
+        return False
+    return not all(notice.is_live(now) for notice in notices)
 
 
 def launch_time(work: Work, node: Node | None, now: datetime) -> bool:
     """A copy of a warning can come after a stop and start. And only an instance that is up can still join."""
-    warnings = [notice for notice in work.notices if notice.kind.row.proves_itself]
+    warnings = [
+        one for one in notices_brought(work, node.mark if node else None, now) if one.kind.row.proves_itself
+    ]
     return any(not node or now - warning.time > QUICKEST_RESTART for warning in warnings)
 
 
 def scheduled_events(work: Work, node: Node | None, now: datetime) -> bool:
     """When AWS Health or the sweep tells of maintenance, EC2's own dates count."""
-    notices = notices_in_play(work, node) if work.swept else work.notices
+    notices = _in_play(work, node) if work.swept else work.notices
     return any(notice.kind in MAINTENANCE for notice in notices) and not work.is_urgent(now)
 
 
 def budget(work: Work, node: Node | None) -> bool:
-    return any(notice.kind.row.is_voluntary for notice in notices_in_play(work, node))
+    return any(notice.kind.row.is_voluntary for notice in _in_play(work, node))
 
 
-def pods(work: Work, node: Node, now: datetime) -> bool:
+def hooks(work: Work, node: Node | None) -> set[Hook]:
+    """Those whose heartbeat timeout matters."""
+    carried = work.carried()
+    notices = (*_in_play(work, node), *(carried.reasons if carried else ()))
+    return {notice.waiting_hook for notice in notices if notice.waiting_hook}
+
+
+def kubelet_lease(context: PlanContext) -> bool:
+    node = context.observed.node
+    return bool(node and node.ready_since and context.is_off)
+
+
+def other_drains(context: PlanContext) -> bool:
+    return bool(context.admission.take)
+
+
+def pods(context: PlanContext) -> bool:
     """Only the requeue owner's follow-up drains, or a message that stands in for a lost one."""
-    mark = mark_in_force(work, node)
-    if not (mark and has_begun_draining(mark)):
+    work, mark = context.work, context.mark
+    if not context.observed.node:
         return False
-    has_the_turn = (work.carried() and work.owns_requeue(mark)) or is_overdue(mark, now)
-    return has_the_turn and not any(reason.kind in OFF for reason in mark.reasons)
+    if work.has_released_pods or _must_hold_karpenter_off(context):
+        return True
+    if not context.is_draining:  # to give released pods back, and to name those that a fence leaves
+        return context.phase is Phase.DRAINING or (
+            context.is_off and context.phase not in (Phase.SETTLED, Phase.FENCED) and bool(context.level)
+        )
+    if not (mark and context.has_begun_draining):
+        return False
+    return bool(work.carried() and work.owns_requeue(mark)) or is_overdue(mark, context.now)
 
 
-def pods_again(cached: Sequence[Pod], mark: Mark | None, now: datetime) -> bool:
+def pods_are_optional(context: PlanContext) -> bool:
+    """A fence, and a doomed NodeClaim's delete, go ahead without the list."""
+    return context.is_doomed and (context.is_off or not context.has_begun_draining)
+
+
+def pods_again(context: PlanContext) -> bool:
     """Whether a list from the API server's cache could wrongly show the Node as drained.
 
     Not once pods have been seen: a cache that shows them gone is newer than the cordon.
     """
-    if not (mark and (progress := mark.progress)) or progress.pods or progress.finished:
+    earlier = context.earlier_progress
+    if not (earlier and earlier.drain_start) or earlier.pods or earlier.finished:
         return False
-    voluntary = all(reason.kind.row.is_voluntary for reason in mark.reasons)
-    intent = Intent(mark.reasons[0], evicts=Evicts.REPLACEABLE if voluntary else Evicts.EVERYTHING)
-    return not must_leave(cached, Situation(intent, Policy(), now, progress.drain_start or now))
+    drain = context.now >= earlier.drain_start + BINDING_LAG and drain_of(
+        context, status.progress_so_far(context)
+    )
+    return bool(drain and drain.is_done)
+
+
+def workloads(context: PlanContext) -> list[Pod]:
+    """The pods whose ReplicaSet and Deployment matter."""
+    listed = [pod for pod in context.observed.pods or () if pod.is_active]
+    return [pod for pod in listed if is_released(pod) or (_replaces(context) and not why_never_replaced(pod))]
+
+
+def siblings(workload: Workload, here: Iterable[Pod]) -> bool:
+    """To pair released pods with replacements, or to count the Ready ones where some are not."""
+    replica_set = workload.replica_set
+    if not (replica_set and workload.deployment):
+        return False
+    is_short = replica_set.ready < replica_set.replicas
+    return any(
+        is_released(pod) or (is_short and not why_not_replaced(pod, workload, is_held=False)) for pod in here
+    )
+
+
+def held_pods(context: PlanContext) -> list[Pod]:
+    """Those that wait for their PDB's turn."""
+    progress, intent = context.earlier_progress, context.intent
+    if (
+        not (progress and intent and context.policy.delete_at_deadline)
+        or context.now < intent.terms.turns_from
+    ):
+        return []
+    return [pod for pod in context.observed.pods or () if pod.is_active and pod.key in progress.blocked]
+
+
+def _in_play(work: Work, node: Node | None) -> tuple[Notice, ...]:
+    mark = mark_in_force(work, node)
+    return (*work.notices, *(mark.reasons if mark else ()))
+
+
+def _replaces(context: PlanContext) -> bool:
+    intent = context.intent
+    return bool(
+        context.policy.replace_first and context.is_draining and intent and intent.terms.replacement_wait
+    )
+
+
+def _must_hold_karpenter_off(context: PlanContext) -> bool:
+    return bool(context.doomed_claims) and context.is_doomed and _replaces(context)

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from nodetender.core.model.intent import Evicts, Intent, Level
+from nodetender.core.model.intent import NEVER, Evicts, Intent, Level, Terms
 from nodetender.core.model.kinds import REASONS, UP, Kind
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import FENCE_TAINT
 from nodetender.core.model.observed import Instance, Observed
 from nodetender.core.model.policy import Mode, Policy, Rebalance
+from nodetender.core.model.workloads import DO_NOT_DISRUPT
 
 KARPENTERS_TURN = timedelta(seconds=10)  # to begin its own drain, before we stand in
 BUDGET_GIVES_WAY = timedelta(minutes=15)  # before maintenance starts
+REPLACEMENT_WAIT = timedelta(minutes=5)  # where the instance is needed back, but no deadline presses
+HOOK_OVERTIME = timedelta(hours=1)  # past `hook_timeout`, for held pods to stop one after another
+LONGEST_HOOK = timedelta(hours=48)  # AWS ends a hook after this, or after 100 heartbeat timeouts
+HOOK_MARGIN = timedelta(seconds=10)
+IGNORE = "nodetender.io/ignore"
 
 
 def left_alone(observed: Observed, policy: Policy) -> str | None:
@@ -20,14 +26,18 @@ def left_alone(observed: Observed, policy: Policy) -> str | None:
     if policy.mode is Mode.IGNORE:
         return "the policy's mode is ignore"
     for found in observed.objects:
-        if found.annotations.get("nodetender.io/ignore", "").strip().lower() == "true":
-            return f"{found.name} is annotated nodetender.io/ignore"
+        if found.says(IGNORE) == "true":
+            return f"{found.name} is annotated {IGNORE}"
         for key in ("eks.amazonaws.com/compute-type", "sagemaker.amazonaws.com/compute-type"):
             if found.labels.get(key) in ("auto", "fargate", "hybrid", "hyperpod"):
                 return f"AWS looks after {found.labels[key]} nodes"
     if any(claim.class_group == "eks.amazonaws.com" for claim in observed.claims):
         return "AWS looks after auto nodes"
     return None
+
+
+def is_annotated_ignore(observed: Observed) -> bool:
+    return any(found.says(IGNORE) == "true" for found in observed.objects)
 
 
 def why_spared(reason: Notice, observed: Observed, policy: Policy) -> str | None:
@@ -48,19 +58,40 @@ def why_spared(reason: Notice, observed: Observed, policy: Policy) -> str | None
 def intents_for(reasons: Sequence[Notice], observed: Observed, policy: Policy) -> tuple[Intent, ...]:
     """With no intent, a reason is announced but not recorded."""
     # EC2 does not always say that a Spot instance hibernates. Its warning may be the only evidence.
-    rules = (
-        _RULES | {Kind.STOPPED: _hibernation} if any(r.kind is Kind.HIBERNATE for r in reasons) else _RULES
-    )
+    is_hibernating = any(reason.kind is Kind.HIBERNATE for reason in reasons)
+    rules = _RULES | dict.fromkeys((Kind.STOPPING, Kind.STOPPED), _hibernation) if is_hibernating else _RULES
     return tuple(intent for reason in reasons for intent in rules[reason.kind](reason, observed, policy))
 
 
+def hook_terms(reason: Notice, observed: Observed, policy: Policy) -> Terms:
+    """The instance waits for us, so nothing is rushed."""
+    timeout = reason.time + policy.hook_timeout
+    heartbeat_timeout = reason.hook and observed.heartbeat_timeouts.get(reason.hook.name)
+    aws_ends_it = reason.time + min(LONGEST_HOOK, (heartbeat_timeout or LONGEST_HOOK) * 100)
+    # A hook that we hear of late still gets its overtime.
+    progress = observed.node.mark.progress if observed.node and observed.node.mark else None
+    overtime_from = max(timeout, (progress and progress.drain_start) or timeout)
+    deadline = min(overtime_from + HOOK_OVERTIME, aws_ends_it - HOOK_MARGIN)
+    return Terms(
+        deadline=deadline,
+        last_call_from=timeout if timeout < deadline - REPLACEMENT_WAIT else _half_way(reason.time, deadline),
+        turns_from=timeout,
+        protected_until=timeout,
+        replacement_wait=REPLACEMENT_WAIT,
+        goes_down=deadline,
+    )
+
+
 def _warning(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
-    drain = Intent(reason, Level.DRAIN, Evicts.EVERYTHING, deadline=reason.deadline)
+    # Half the notice is the PDB's, so that an operator has time for a switchover.
+    last_call_from = _half_way(reason.time, reason.due)
+    terms = Terms(reason.due, last_call_from, replacement_wait=reason.due - reason.time, goes_down=reason.due)
+    drain = Intent(reason, Level.DRAIN, Evicts.EVERYTHING, terms=terms)
     if not observed.is_karpenters:
         return [drain]
     # Karpenter may have been running on this very node.
     return [
-        Intent(reason, Level.CORDON, deletes_claims=True, deadline=reason.deadline),
+        Intent(reason, Level.CORDON, deletes_claims=True, terms=terms),
         replace(drain, start=reason.time + KARPENTERS_TURN),
     ]
 
@@ -72,15 +103,15 @@ def _hibernation(reason: Notice, observed: Observed, policy: Policy) -> list[Int
 def _hook(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
     if reason.over:
         return [Intent(reason, Level.DRAIN)]
-    return [Intent(reason, Level.DRAIN, Evicts.EVERYTHING, deadline=reason.time + policy.hook_timeout)]
+    return [Intent(reason, Level.DRAIN, Evicts.EVERYTHING, terms=hook_terms(reason, observed, policy))]
 
 
 def _rebalance(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
-    if policy.rebalance is Rebalance.CORDON:
-        return [Intent(reason, Level.CORDON)]
     if why_spared(reason, observed, policy):
         return []
-    return [_voluntary(reason, observed, Evicts.REPLACEABLE)]
+    if policy.rebalance is Rebalance.CORDON:
+        return [Intent(reason, Level.CORDON, budgeted=True)]
+    return [_voluntary(reason, observed, Evicts.REPLACEABLE, NEVER, NEVER)]
 
 
 def _maintenance(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
@@ -88,9 +119,11 @@ def _maintenance(reason: Notice, observed: Observed, policy: Policy) -> list[Int
         return [Intent(reason)]
     returns = reason.kind is Kind.REBOOT
     waits = _do_not_disrupt(observed) if observed.is_karpenters else returns
-    intent = _voluntary(reason, observed, Evicts.REPLACEABLE if returns else Evicts.EVERYTHING)
-    start = reason.due - policy.maintenance_lead_time if waits else None
-    return [replace(intent, start=start, gives_way=reason.due - BUDGET_GIVES_WAY)]
+    lead_time = reason.due - policy.maintenance_lead_time
+    intent = _voluntary(
+        reason, observed, Evicts.REPLACEABLE if returns else Evicts.EVERYTHING, lead_time, reason.due
+    )
+    return [replace(intent, start=lead_time if waits else None, gives_way=reason.due - BUDGET_GIVES_WAY)]
 
 
 def _going_down(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
@@ -118,10 +151,24 @@ def _terminated(reason: Notice, observed: Observed, policy: Policy) -> list[Inte
     ]
 
 
-def _voluntary(reason: Notice, observed: Observed, evicts: Evicts) -> Intent:
+def _voluntary(
+    reason: Notice, observed: Observed, evicts: Evicts, lead_time: datetime, goes_down: datetime
+) -> Intent:
+    """Until the lead time, work may finish, and no pod goes without its replacement."""
+    terms = Terms(
+        jobs_until=lead_time,
+        protected_until=lead_time,
+        replacement_wait=REPLACEMENT_WAIT,
+        insists_from=lead_time,
+        goes_down=goes_down,
+    )
     if observed.is_karpenters:
-        return Intent(reason, deletes_claims=True, budgeted=True)
-    return Intent(reason, Level.DRAIN, evicts, budgeted=True)
+        return Intent(reason, Level.CORDON, deletes_claims=True, terms=terms, budgeted=True)
+    return Intent(reason, Level.DRAIN, evicts, terms=terms, budgeted=True)
+
+
+def _half_way(start: datetime, end: datetime) -> datetime:
+    return start + (end - start) / 2
 
 
 def _is_up(observed: Observed) -> bool:
@@ -134,7 +181,7 @@ def _is_control_plane(observed: Observed) -> bool:
 
 
 def _do_not_disrupt(observed: Observed) -> bool:
-    asked = any(found.annotations.get("karpenter.sh/do-not-disrupt") == "true" for found in observed.objects)
+    asked = any(found.says(DO_NOT_DISRUPT) == "true" for found in observed.objects)
     return asked and observed.is_karpenters
 
 

@@ -1,23 +1,37 @@
 """How far the work on an instance has come, and its one start and one outcome."""
 
 from nodetender.core.context import PlanContext
+from nodetender.core.evidence.takeover import Kubelet
 from nodetender.core.model.actions import Finished, Outcome, Started
-from nodetender.core.model.intent import Level
+from nodetender.core.model.intent import NEVER, Level
 from nodetender.core.model.mark import Progress
+from nodetender.core.model.pods import Pod
 from nodetender.core.phase import has_begun_draining
-from nodetender.core.steps.pods import Drain
+from nodetender.core.steps.drain import Drain
+from nodetender.core.steps.verdicts import belongs_to_the_node
 
 
 def progress_so_far(context: PlanContext) -> Progress | None:
     """None until something is done, and again once it is undone."""
     earlier, intent = context.earlier_progress, context.intent
+    if context.evidence.takeover.kubelet is Kubelet.UNPROVEN:
+        return earlier
     claim_is_going = context.doomed_claims or (earlier and intent and intent.deletes_claims)
     if not (claim_is_going or (context.observed.node and context.level > Level.NONE)):
         return None
     progress = earlier or Progress()
     past_cordon = context.is_draining or context.level >= Level.DRAIN
-    drain_start = (progress.drain_start or context.now) if past_cordon else None
-    return progress.model_copy(update={"drain_start": drain_start, "blocked": _blocked(context)})
+    return progress.model_copy(
+        update={"drain_start": (progress.drain_start or context.now) if past_cordon else None}
+    )
+
+
+def progress_at(level: Level, context: PlanContext, drain: Drain | None) -> Progress | None:
+    """Once this pass has brought the Node to that level."""
+    progress = drain.progress if drain else progress_so_far(context)
+    if progress and level >= Level.DRAIN and not progress.excluded:
+        return progress.model_copy(update={"excluded": context.now})
+    return progress
 
 
 def start(context: PlanContext, progress: Progress | None) -> Started | None:
@@ -31,29 +45,32 @@ def outcome(context: PlanContext, progress: Progress | None, drain: Drain | None
     tally, intent = progress or context.earlier_progress, context.intent
     if not tally or tally.finished or not (result := _outcome(context, progress, drain)):
         return None
-    stayed = {pod.key for pod in drain.remaining if not pod.deletion} if drain else set(tally.blocked)
+    stayed = {pod.key for pod, _ in drain.remaining if not pod.deletion} if drain else set(tally.blocked)
+    ends = min(intent.terms.deadline, intent.terms.turns_from) if intent else NEVER
+    pods = context.observed.pods or ()
     return Finished(
         result,
         intent.reason if intent else (context.mark or context).reasons[0],
         evicted=max(0, tally.pods - len(stayed | set(tally.deleted))),
         blocked=tally.blocked,
         deleted=tally.deleted,
-        seconds_left=int((intent.deadline - context.now).total_seconds())
-        if intent and intent.deadline
-        else None,
+        seconds_left=int((ends - context.now).total_seconds()) if ends < NEVER else None,
+        stayed=tuple(pod.key for pod in pods if result is Outcome.FENCED and _outstays_the_fence(pod)),
     )
 
 
 def _outcome(context: PlanContext, progress: Progress | None, drain: Drain | None) -> Outcome | None:
     if not (node := context.observed.node):
         return _outcome_without_node(context)
+    if context.evidence.takeover.kubelet is Kubelet.UNPROVEN:
+        return None
     if not progress:
         return Outcome.TIMED_OUT if node.mark_is_unreadable else Outcome.UNDONE
     if context.is_off:
         return Outcome.FENCED if context.level >= Level.FENCE else Outcome.STOPPED
-    if drain and not drain.remaining:
+    if drain and drain.is_done:
         return Outcome.DRAINED
-    return Outcome.TIMED_OUT if drain and drain.out_of_time else None
+    return Outcome.TIMED_OUT if drain and drain.is_out_of_time else None
 
 
 def _outcome_without_node(context: PlanContext) -> Outcome | None:
@@ -65,9 +82,5 @@ def _outcome_without_node(context: PlanContext) -> Outcome | None:
     return Outcome.GONE if has_begun_draining(context.mark) and not hook_waits else None
 
 
-def _blocked(context: PlanContext) -> dict[str, str]:
-    """Refusals are learnt after the mark is written, so the latest come with the follow-up."""
-    if not (context.mark and context.mark.progress):
-        return {}
-    carried = context.work.carried(context.mark.requeue_owner)
-    return context.mark.progress.blocked | (carried.progress.blocked if carried and carried.progress else {})
+def _outstays_the_fence(pod: Pod) -> bool:
+    return pod.tolerates_fence and pod.is_active and not belongs_to_the_node(pod)

@@ -4,14 +4,16 @@ from datetime import UTC, datetime
 
 from nodetender.core.context import PlanContext
 from nodetender.core.evidence import expiry
+from nodetender.core.evidence.takeover import Kubelet
 from nodetender.core.model.actions import Finished
 from nodetender.core.model.intent import Level
 from nodetender.core.model.kinds import MAINTENANCE, VOLUNTARY
 from nodetender.core.model.mark import Progress
 from nodetender.core.model.notices import Notice
-from nodetender.core.rules import why_spared
+from nodetender.core.rules import left_alone, why_spared
 
-_TAKEN_OVER = "the instance is off, but its Node has turned Ready since: another machine has it"
+_TAKEN_OVER = "the instance is off, but a kubelet still reports on its Node: another machine has it"
+_UNPROVEN = "the instance is off, but its Node is Ready: waiting to see whether a kubelet reports"
 
 
 def clock(time: datetime) -> str:
@@ -31,6 +33,8 @@ def says(context: PlanContext, progress: Progress | None) -> str:
     reason = describe(context.intent.reason)
     if context.level is Level.NONE:
         return f"NodeClaim deleted by nodetender: {reason}"
+    if context.intent.reason.kind.row.proves_itself and context.level < Level.FENCE:
+        return f"Cordoned by nodetender: {reason}; the instance dies at {clock(context.intent.reason.due)}"
     ends = [expiry(intent.reason, context.policy) for intent in context.admission.intents if intent.level]
     until = "the instance is gone or back" if None in ends else clock(max(filter(None, ends)))
     return (
@@ -49,6 +53,10 @@ def rule(context: PlanContext) -> str:
 def why(context: PlanContext) -> str:
     if context.evidence.taken_over:
         return _TAKEN_OVER
+    if why_not := left_alone(context.observed, context.policy):
+        return f"left alone: {why_not}"
+    if context.evidence.takeover.kubelet is Kubelet.UNPROVEN:
+        return _UNPROVEN
     if context.observed.node and context.observed.node.mark_is_unreadable and context.level is Level.NONE:
         return "the Node's mark is damaged or from a newer release"
     if context.intent and (context.level > Level.NONE or context.intent.deletes_claims):
@@ -70,6 +78,10 @@ def _why_nothing_is_due(context: PlanContext) -> str:
 
 def outcome_in_words(finished: Finished) -> str:
     blocked = ", ".join(f"{pod} ({cause})" for pod, cause in finished.blocked.items())
-    pods = f"{finished.evicted} evicted, {len(finished.deleted)} deleted at the deadline"
-    words = f"{finished.result}; pods: {pods}"
+    words = f"{finished.result}; pods: {finished.evicted} evicted"
+    words += f", {len(finished.deleted)} deleted at the deadline"
+    if refused := finished.blocked.keys() - set(finished.deleted):
+        words += f", {len(refused)} refused"
+    if finished.stayed:
+        words += f"; staying, since they tolerate the fence: {', '.join(finished.stayed)}"
     return f"{words}; blocked: {blocked}" if blocked else words

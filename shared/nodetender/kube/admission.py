@@ -8,7 +8,7 @@ from typing import Any
 
 from nodetender.core.model.mark import ANNOTATION as MARK_ANNOTATION
 from nodetender.core.model.objects import EXCLUSION_LABEL, FENCE_TAINT
-from nodetender.core.steps.release import (
+from nodetender.core.model.workloads import (
     DO_NOT_DISRUPT,
     HASH_LABEL,
     HOLDS_KARPENTER,

@@ -14,6 +14,7 @@ from nodetender.core.model.objects import (
     AWSMachinePool,
     CapiCluster,
     Hosted,
+    KubeletLease,
     Lease,
     Named,
     Node,
@@ -22,7 +23,8 @@ from nodetender.core.model.objects import (
 )
 from nodetender.core.model.pods import Pod, PodDisruptionBudget
 from nodetender.core.model.requests import KubeEvent
-from nodetender.errors import Conflict, Failure
+from nodetender.core.model.workloads import Deployment, ReplicaSet
+from nodetender.errors import Conflict, Failure, Refused
 from nodetender.kube import rbac
 from nodetender.kube.reply import Reply
 from nodetender.kube.transport import Transport
@@ -38,6 +40,8 @@ _CAPA = "/apis/infrastructure.cluster.x-k8s.io/v1beta2"
 _KINDS: dict[type, tuple[str, str]] = {
     Node: (_CORE, "nodes"),
     Pod: (_CORE, "pods"),
+    ReplicaSet: ("/apis/apps/v1", "replicasets"),
+    Deployment: ("/apis/apps/v1", "deployments"),
     PodDisruptionBudget: ("/apis/policy/v1", "poddisruptionbudgets"),
     NodeClaim: ("/apis/karpenter.sh/v1", "nodeclaims"),
     AWSMachine: (_CAPA, "awsmachines"),
@@ -45,7 +49,7 @@ _KINDS: dict[type, tuple[str, str]] = {
     CapiCluster: ("/apis/cluster.x-k8s.io/v1beta2", "clusters"),
 }
 _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{rbac.LEASE_NAMESPACE}/leases/{rbac.LEASE_NAME}"
-_EVENTS = f"/apis/events.k8s.io/v1/namespaces/{rbac.EVENT_NAMESPACE}/events"
+_KUBELET_LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{rbac.KUBELET_LEASE_NAMESPACE}/leases"
 _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 _METADATA = (
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"  # spares a whole Node
@@ -119,6 +123,18 @@ class Api(Transport):
             Lease() if reply.status == 404 and reply.problem else self._read(Lease, reply, "read the Lease")
         )
 
+    def kubelet_lease(self, node: Node) -> KubeletLease | None:
+        """None if the cluster's RBAC does not let us read it."""
+        try:
+            reply = self.request("GET", f"{_KUBELET_LEASES}/{quote(node.name, safe='')}")
+        except Refused:
+            return None
+        return (
+            KubeletLease()
+            if reply.status == 404 and reply.problem
+            else self._read(KubeletLease, reply, "read a kubelet's Lease")
+        )
+
     def put_lease(self, lease: Lease, *, dry_run: bool = False) -> None:
         metadata = {
             "name": rbac.LEASE_NAME,
@@ -134,7 +150,13 @@ class Api(Transport):
         self._check(reply, "write the Lease")
 
     def patch(
-        self, target: Object, body: dict[str, Any], *, subresource: str = "", dry_run: bool = False
+        self,
+        target: Object,
+        body: dict[str, Any],
+        *,
+        subresource: str = "",
+        strategic: bool = False,
+        dry_run: bool = False,
     ) -> Object:
         """Applies only to the version of `target` that was read. Gives the new version."""
         guarded = body | {"metadata": body.get("metadata", {}) | {"resourceVersion": target.version}}
@@ -144,7 +166,7 @@ class Api(Transport):
             path,
             guarded,
             query=_dry(dry_run),
-            content_type="application/merge-patch+json",
+            content_type=f"application/{'strategic-' if strategic else ''}merge-patch+json",
             accept=_METADATA,
         )
         what = f"{type(target).__name__} {target.key}"
@@ -191,13 +213,17 @@ class Api(Transport):
             "reportingController": "nodetender",
             "reportingInstance": "nodetender",
             "regarding": {
-                "apiVersion": "v1" if event.kind == "Node" else "karpenter.sh/v1",
+                "apiVersion": "karpenter.sh/v1" if event.kind == "NodeClaim" else "v1",
                 "kind": event.kind,
                 "name": event.name,
+                "namespace": event.namespace or None,
                 "uid": event.uid,
             },
         }
-        reply = self.request("POST", _EVENTS, body, query=_dry(dry_run))
+        namespace = quote(event.namespace or rbac.EVENT_NAMESPACE, safe="")
+        reply = self.request(
+            "POST", f"/apis/events.k8s.io/v1/namespaces/{namespace}/events", body, query=_dry(dry_run)
+        )
         if reply.status != 409:
             self._check(reply, "post an Event")
 

@@ -92,7 +92,7 @@ def admission_policies() -> list[Manifest]:
 
 def _pod_rules(in_use: list[Policy], with_policy: bool) -> tuple[list[Manifest], list[Manifest]]:
     """What the consumer and the sweep need to replace a pod first, and to stop one cleanly."""
-    replaces = with_policy and bool(in_use)
+    replaces = with_policy and any(policy.replace_first for policy in in_use)
     deletes = any(policy.delete_at_deadline for policy in in_use)
     consumer = [
         (replaces or deletes, _rule("policy", "poddisruptionbudgets", "list")),

@@ -26,6 +26,7 @@ from nodetender.kube.api import Api
 from nodetender.kube.connection import Connection
 from nodetender.locate.index import Index, NotYet
 from nodetender.locate.instance_cache import Ended
+from nodetender.locate.workloads import Workloads
 from nodetender.settings import Cluster, Settings
 
 T = TypeVar("T")
@@ -46,6 +47,7 @@ class LiveCluster:
             lambda: ((pool.name, pool) for pool in api.all(AWSMachinePool, Named)),
             now,
         )
+        self.workloads = Workloads(api, now)
         self.naming_scheme = "dns"  # the one that last led to a Node
         self._lease: tuple[Lease, datetime] | None = None  # and when it was read
         self._lease_reads = self._last_good_read = 0  # numbered as they begin

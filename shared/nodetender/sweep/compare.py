@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice
@@ -14,11 +14,13 @@ from typing import TypeVar
 from nodetender.aws.autoscaling import AutoScaling, Member
 from nodetender.aws.ec2 import IDS_PER_CALL, Answer, Ec2
 from nodetender.clock import wait_until
+from nodetender.core import reads
+from nodetender.core.context import assess
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import AWSMachine
 from nodetender.core.model.observed import Instance, Observed
 from nodetender.core.model.pause import Pause
-from nodetender.core.model.requests import Request
+from nodetender.core.model.requests import Request, Work
 from nodetender.core.model.result import Result
 from nodetender.core.rules import left_alone
 from nodetender.core.steps import cluster_api
@@ -190,6 +192,10 @@ class _Comparer:
             policy = self._fleet.settings.policy_for_observed(
                 inventory.cluster.config, observed, acted_on=id in slots
             )
+            if node and reads.kubelet_lease(
+                assess(Work({"sweep": Request.about(id)}), observed, policy, self._now)
+            ):
+                observed = replace(observed, kubelet_lease=inventory.cluster.api.kubelet_lease(node))
             in_service = self._members is not None and self._members.get(id, _NO_GROUP).state == "InService"
             yield Suspect(id, observed, policy, self._hooks.get(id, ()), in_service)
 

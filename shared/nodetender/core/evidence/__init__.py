@@ -5,13 +5,15 @@ Each family of kinds has a module with the same two questions: `holding` (which 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from nodetender.core.evidence import advice, hooks, maintenance, power, takeover, warnings
+from nodetender.core.evidence import advice, hooks, maintenance, power, warnings
 from nodetender.core.evidence.facts import Facts
+from nodetender.core.evidence.takeover import Kubelet, Takeover, reasons_kept, takeover_of
 from nodetender.core.model.kinds import Family, Kind
+from nodetender.core.model.mark import Mark
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.observed import Observed
 from nodetender.core.model.policy import Policy
@@ -38,18 +40,25 @@ class Evidence:
     reasons: tuple[Notice, ...]
     state: Kind | None  # the instance's, as just confirmed
     words: str
-    taken_over: bool = False  # the Node is another machine's now
+    takeover: Takeover = field(default_factory=Takeover)
+
+    @property
+    def taken_over(self) -> bool:
+        return self.takeover.kubelet is Kubelet.REPORTING
 
 
 def weigh(
-    notices: Sequence[Notice], recorded: Sequence[Notice], observed: Observed, policy: Policy, now: datetime
+    notices: Sequence[Notice], mark: Mark | None, observed: Observed, policy: Policy, now: datetime
 ) -> Evidence:
     state, words = power.current_state(notices, observed, now)
-    facts = Facts(notices, recorded, state, observed, policy, now)
+    facts = Facts(notices, mark.reasons if mark else (), state, observed, policy, now)
     reasons = [reason for family in _FAMILIES.values() for reason in family.holding(facts)]
-    if (kept := takeover.reasons_kept(reasons, facts)) is not None:
-        return Evidence(kept, state, words, taken_over=True)
-    return Evidence(tuple(sorted(reasons, key=lambda reason: (reason.time, reason.kind))), state, words)
+    found = takeover_of(reasons, mark.last_report if mark else None, facts)
+    if found.kubelet is Kubelet.REPORTING:
+        return Evidence(reasons_kept(reasons, facts), state, words, found)
+    return Evidence(
+        tuple(sorted(reasons, key=lambda reason: (reason.time, reason.kind))), state, words, found
+    )
 
 
 def expiry(reason: Notice, policy: Policy) -> datetime | None:

@@ -1,11 +1,15 @@
 """A hook holds while it waits. Afterwards it keeps the Node cordoned until the instance is gone or back."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from nodetender.core.evidence.facts import OVERSTAY, Facts, one_per_subject
 from nodetender.core.model.kinds import Family, Kind
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.policy import Policy
+
+OWN_WORD = timedelta(
+    minutes=2
+)  # an event this young is hardly an old copy, and counts if no proof can be had
 
 
 def holding(facts: Facts) -> list[Notice]:

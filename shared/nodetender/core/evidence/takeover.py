@@ -1,35 +1,67 @@
-"""A new machine can register under a dead instance's Node, which keeps the old provider ID."""
+"""A new machine can register under a dead instance's Node, which keeps the old provider ID.
+
+Such a Node must not be fenced. A dead Node also looks Ready, for most of a minute, so the proof is a kubelet
+that reports again after EC2 has said that the instance is off. Only whether its report changes counts. Its
+timestamps come from a clock that we cannot trust.
+"""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
 
 from nodetender.core.evidence.facts import Facts
-from nodetender.core.model.kinds import MAINTENANCE, OFF, Kind
+from nodetender.core.model.kinds import DOWN, OFF, Kind
+from nodetender.core.model.mark import LastReport
 from nodetender.core.model.notices import Notice
-from nodetender.core.model.observed import Instance
-from nodetender.core.model.values import ROUNDING
 
-TAKEOVER = timedelta(minutes=1)  # a Node that turns Ready this long after its instance ended has another
+RENEWAL = timedelta(seconds=15)  # a kubelet renews its Lease every ten
+TOO_SOON = timedelta(seconds=30)  # after an instance's own event, for another machine to have its Node
+DOUBT = timedelta(minutes=2)  # by when Kubernetes has marked a dead Node as not Ready
 
 
-def reasons_kept(reasons: Sequence[Notice], facts: Facts) -> tuple[Notice, ...] | None:
-    """The reasons to keep, if the Node has been taken over.
+class Kubelet(Enum):
+    SILENT = auto()
+    UNPROVEN = auto()  # nothing is added to the Node, and no fence stands
+    REPORTING = auto()  # the Node is another machine's now
 
-    Doubt spares the Node: a dead one soon stops being Ready, and the sweep then finds it.
-    """
-    node, instance, recorded = facts.observed.node, facts.observed.instance, facts.recorded
-    if not (node and node.ready_since and any(reason.kind in OFF for reason in reasons)):
-        return None
-    began = max(node.created, instance.launched) if isinstance(instance, Instance) else node.created
-    # A stop counts only once it is recorded, and then by its time as `reasons` may have corrected it.
-    stops = [one for one in (*recorded, *reasons) if one.kind is Kind.STOPPED and one.time > began]
-    stop = stops[-1] if stops and stops[0] in recorded else None
-    # The sweep's notices bear the time at which it looked, so they are no sign that the instance was there.
-    told = (one.due for one in (*recorded, *facts.notices) if one.event_id and one.kind not in MAINTENANCE)
-    last_sign = stop.time if stop else max([began + ROUNDING, *told, *(one.time for one in recorded)])
-    if node.ready_since <= last_sign + TAKEOVER:
-        return None
-    # A stopped instance has its termination still to come, which must not count as a later sign.
-    if not stop and any(reason.kind is Kind.STOPPED for reason in reasons):
-        stop = Notice(kind=Kind.STOPPED, time=last_sign)
-    return (*filter(None, [stop]), *(reason for reason in reasons if reason.waiting_hook))
+
+@dataclass(frozen=True)
+class Takeover:
+    kubelet: Kubelet = Kubelet.SILENT
+    last_report: LastReport | None = None  # for the mark
+    known_by: datetime | None = None  # while it is unproven
+
+
+def takeover_of(reasons: Sequence[Notice], earlier: LastReport | None, facts: Facts) -> Takeover:
+    node, lease, now = facts.observed.node, facts.observed.kubelet_lease, facts.now
+    off = [reason.time for reason in reasons if reason.kind in OFF]
+    if not (off and node):
+        return Takeover()
+    if not node.ready_since:
+        return Takeover(last_report=earlier or LastReport(text="not Ready", silent_by=now))
+    # With no Lease to go by, a Ready Node gets the benefit of the doubt. Where there is none at all, rather
+    # than one that we may not read, only a Node that has turned Ready since raises any.
+    if not lease or not (
+        lease.renewed or earlier or node.ready_since <= max(off) or _has_just_gone_down(facts)
+    ):
+        known_by = min([*off, *(one.time for one in facts.recorded if one.kind in OFF)]) + DOUBT
+        return Takeover(Kubelet.UNPROVEN if now < known_by else Kubelet.REPORTING, earlier, known_by)
+    text = f"Ready since {node.ready_since.isoformat()}, Lease renewed {lease.renewed or 'never'}"
+    if earlier and earlier.text != text:
+        return Takeover(Kubelet.REPORTING, earlier)
+    report = earlier or LastReport(text=text, silent_by=now + RENEWAL)
+    if now < report.silent_by and (not lease.renewed or _has_just_gone_down(facts)):
+        report = LastReport(text=text, silent_by=now)
+    return Takeover(Kubelet.SILENT if now >= report.silent_by else Kubelet.UNPROVEN, report, report.silent_by)
+
+
+def reasons_kept(reasons: Sequence[Notice], facts: Facts) -> tuple[Notice, ...]:
+    """After a takeover. A stop stays on record, so that the termination to come does not harm the Node."""
+    stops = [one for one in (*facts.recorded, *reasons) if one.kind is Kind.STOPPED]
+    return (*stops[:1], *(reason for reason in reasons if reason.waiting_hook))
+
+
+def _has_just_gone_down(facts: Facts) -> bool:
+    events = (one for one in (*facts.recorded, *facts.notices) if one.kind in DOWN and one.event_id)
+    return any(facts.now - event.time < TOO_SOON for event in events)

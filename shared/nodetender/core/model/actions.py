@@ -1,8 +1,9 @@
 """What a plan asks for, as plain data. `str` gives the words for the decision log."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict
 
 from nodetender.core.model.mark import Addition
 from nodetender.core.model.notices import Hook, Notice
@@ -16,11 +17,21 @@ class Action:
     """It names what it needs first. Nothing else orders actions: the rest run side by side."""
 
     needs: tuple["Action", ...] = field(default=(), kw_only=True, repr=False)  # these must have succeeded
+    # These go first, whatever becomes of them, but they hold it up for two seconds at most.
+    after: tuple["Action", ...] = field(default=(), kw_only=True, repr=False)
+    unless: "Action | None" = field(default=None, kw_only=True, repr=False)  # likewise, and does its job
+
+
+class Order(TypedDict):
+    needs: tuple[Action, ...]
+    after: tuple[Action, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Write(Action):
     """A call to Kubernetes or AWS."""
+
+    best_effort: bool = field(default=False, kw_only=True)  # its failure fails no message
 
     @property
     def undoes(self) -> bool:
@@ -90,6 +101,16 @@ class PatchPod(PodWrite):
 
 
 @dataclass(frozen=True, eq=False)
+class Release(PatchPod):
+    verb = "release"
+
+
+@dataclass(frozen=True, eq=False)
+class SetCondition(PatchPod):
+    verb = "set DisruptionTarget on"
+
+
+@dataclass(frozen=True, eq=False)
 class GiveBack(PatchPod):
     verb = "give back"
 
@@ -99,8 +120,18 @@ class GiveBack(PatchPod):
 
 
 @dataclass(frozen=True, eq=False)
-class WriteSlot(Write):
+class WriteLease(Write):
     lease: Lease
+
+
+@dataclass(frozen=True, eq=False)
+class TakeTurn(WriteLease):
+    def __str__(self) -> str:
+        return "take a PDB's turn"
+
+
+@dataclass(frozen=True, eq=False)
+class WriteSlot(WriteLease):
     taken: bool
 
     @property
@@ -114,6 +145,7 @@ class WriteSlot(Write):
 @dataclass(frozen=True, eq=False)
 class Heartbeat(Write):
     hook: Hook
+    interval: timedelta  # until the next one
 
     def __str__(self) -> str:
         return f"send a heartbeat to hook {self.hook.name}"
@@ -175,3 +207,4 @@ class Finished(Report):
     blocked: dict[str, str] = field(default_factory=dict)
     deleted: tuple[str, ...] = ()
     seconds_left: int | None = None
+    stayed: tuple[str, ...] = ()  # pods that tolerate the fence

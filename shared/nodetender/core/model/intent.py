@@ -1,12 +1,14 @@
 """An intent is what one reason asks for: what should become of the instance's objects, and when."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, fields, replace
+from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 from nodetender.core.model.notices import Notice
-from nodetender.core.model.values import earliest
+
+AT_ONCE = datetime(2000, 1, 1, tzinfo=UTC)
+NEVER = datetime(3000, 1, 1, tzinfo=UTC)
 
 
 class Level(IntEnum):
@@ -14,7 +16,7 @@ class Level(IntEnum):
 
     NONE = 0
     CORDON = 1
-    DRAIN = 2  # also out of the load balancers
+    DRAIN = 2  # also out of the load balancers, once nothing must still serve there
     FENCE = 3
     REMOVE = 4
 
@@ -26,14 +28,35 @@ class Evicts(IntEnum):
 
 
 @dataclass(frozen=True)
+class Terms:
+    """How much time a drain gives its pods. Of several reasons, the least of each counts."""
+
+    # A PDB is overridden only from one of these three.
+    deadline: datetime = NEVER  # when the instance dies, whatever its pods' PDBs say
+    last_call_from: datetime = NEVER  # however much grace a pod asks for, it has until then
+    turns_from: datetime = NEVER  # when held pods are deleted, one for each PDB at a time
+
+    jobs_until: datetime = AT_ONCE  # how long a Job's pod, or one with no controller, may run on
+    protected_until: datetime = AT_ONCE  # likewise a pod that asks not to be disrupted
+
+    replacement_wait: timedelta = timedelta(0)  # zero if no pod is replaced first
+    insists_from: datetime = AT_ONCE  # before this, a pod with no replacement is given back, not evicted
+    goes_down: datetime = NEVER  # a released pod leaves in time to stop by then
+
+    @property
+    def is_timed(self) -> bool:
+        return self.deadline < NEVER
+
+
+@dataclass(frozen=True)
 class Intent:
     reason: Notice
     level: Level = Level.NONE
     evicts: Evicts = Evicts.NOTHING
     deletes_claims: bool = False
     start: datetime | None = None  # if not at once
-    deadline: datetime | None = None  # when the instance dies, whatever its pods' PDBs say
-    budgeted: bool = False  # it needs a slot of the cluster's budget
+    terms: Terms = Terms()
+    budgeted: bool = False  # it is voluntary, and needs a slot of the cluster's budget
     gives_way: datetime | None = None  # when the budget stops holding it back
 
     @property
@@ -42,12 +65,20 @@ class Intent:
 
 
 def merge(intents: Sequence[Intent]) -> Intent | None:
-    """The highest level and the earliest deadline. The reason is that of the strongest intent."""
-    if not intents:
-        return None
+    """The most that any asks for, in the least time that any gives. The reason is the strongest one's."""
+    if len(intents) < 2:
+        return next(iter(intents), None)
+    emptying = [one for one in intents if one.empties_node] or intents
+    least = {field.name: min(getattr(one.terms, field.name) for one in emptying) for field in fields(Terms)}
     return replace(
-        max(intents, key=lambda one: (one.level, one.deletes_claims, -one.reason.time.timestamp())),
+        max(intents, key=_strength),
         evicts=max(one.evicts for one in intents),
         deletes_claims=any(one.deletes_claims for one in intents),
-        deadline=earliest(*(one.deadline for one in intents)),
+        terms=Terms(**least),
+        budgeted=all(one.budgeted for one in emptying),
     )
+
+
+def _strength(intent: Intent) -> tuple[Level, bool, bool, bool, float]:
+    earlier = -intent.reason.time.timestamp()
+    return intent.level, intent.empties_node, intent.deletes_claims, not intent.budgeted, earlier

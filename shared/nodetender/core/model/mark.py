@@ -4,7 +4,6 @@ Marks outlive releases. Unknown keys are ignored, so a key that is safe to miss 
 needs a new version number, and that includes a new default: a value that equals its default is not written.
 """
 
-from collections.abc import Mapping
 from enum import StrEnum
 from typing import Literal, Self
 
@@ -30,7 +29,19 @@ class Progress(Value):
     pods: int = 0  # the most that any pass found still to leave
     blocked: dict[str, str] = Field(default_factory=dict)  # pod -> what refused its eviction
     deleted: tuple[str, ...] = ()  # at the deadline
-    finished: bool = False
+    finished: bool = False  # the outcome has been reported
+    excluded: Time | None = None  # when the Node left the load balancers
+    emptied: Time | None = None
+    closing: Time | None = None  # under a hook, late arrivals that were created by then must leave too
+    not_replaceable: tuple[str, ...] = ()  # pods whose release, or whose replacement, was refused
+    release_again: dict[str, Time] = Field(default_factory=dict)  # pods that were given back, and when
+
+
+class LastReport(Value):
+    """What the kubelet had reported when its instance was first seen off."""
+
+    text: str
+    silent_by: Time  # if it has reported nothing new by then, it is gone
 
 
 class Mark(Value):
@@ -45,6 +56,8 @@ class Mark(Value):
     # The id of the message whose follow-up makes that pass. Other messages send none, so follow-ups do not
     # multiply. Without an owner, the pass is left to the sweep.
     requeue_owner: str | None = Field(None, alias="booked_by")
+    owned_until: Time | None = None  # after this, the owner's follow-up is taken for lost
+    last_report: LastReport | None = None
 
     @field_validator("reasons")
     @classmethod
@@ -53,12 +66,16 @@ class Mark(Value):
             raise ValueError("holds a notice that is never a reason")
         return reasons
 
-    def with_refusals(self, blocked: Mapping[str, str]) -> Self:
-        """Refusals are learnt after the mark is written, so they reach the next pass in its follow-up."""
-        if not self.progress:
-            return self
-        progress = self.progress.model_copy(update={"blocked": {**self.progress.blocked, **blocked}})
-        return self.model_copy(update={"progress": progress})
+    def says_the_same_as(self, other: Self) -> bool:
+        """Who comes back when, the count of pods and the wording of a refusal are not worth a write."""
+
+        def gist(mark: Self) -> object:
+            progress = mark.progress and (
+                dict(mark.progress) | {"pods": 0, "blocked": set(mark.progress.blocked)}
+            )
+            return mark.says, mark.reasons, mark.added, mark.karpenter, mark.last_report, progress
+
+        return gist(self) == gist(other)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

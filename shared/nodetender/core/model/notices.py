@@ -51,6 +51,11 @@ class Notice(Value):
     def waiting_hook(self) -> Hook | None:
         return None if self.over else self.hook
 
+    @property
+    def is_final(self) -> bool:
+        """AWS has said that the instance is ending, and it can never run again."""
+        return self.kind in (Kind.SHUTTING_DOWN, Kind.TERMINATED) and bool(self.event_id)
+
     def is_live_warning(self, now: datetime) -> bool:
         return self.kind.row.proves_itself and now < self.due
 

@@ -29,6 +29,7 @@ def instance_id_in(provider_id: str | None) -> str | None:
 class Owner(Value):
     kind: str
     name: str
+    uid: str = ""
     controller: bool | None = None
 
 
@@ -52,6 +53,14 @@ class Object(Named):
     )
     owners: tuple[Owner, ...] = Field((), validation_alias=AliasPath("metadata", "ownerReferences"))
 
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.owners if owner.controller), None)
+
+    def says(self, annotation: str) -> str:
+        """Its value, as people may type it. Empty if there is none."""
+        return self.annotations.get(annotation, "").strip().lower()
+
 
 class Hosted(Named):
     """An object that stands for an instance, with just enough of it to say which."""
@@ -67,6 +76,7 @@ class Hosted(Named):
 class Condition(Value):
     type: str
     status: str
+    reason: str = ""
     since: datetime | None = Field(None, alias="lastTransitionTime")
 
 
@@ -129,6 +139,12 @@ class NodeClaim(Object, Hosted):
     provider_id: str | None = Field(None, validation_alias=AliasPath("status", "providerID"))
     node_name: str | None = Field(None, validation_alias=AliasPath("status", "nodeName"))
     class_group: str = Field("", validation_alias=AliasPath("spec", "nodeClassRef", "group"))
+
+
+class KubeletLease(Value):
+    """A kubelet's heartbeat. Without a time, the Node has none."""
+
+    renewed: str | None = Field(None, validation_alias=AliasPath("spec", "renewTime"))
 
 
 class Lease(Value):

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum
 
 from nodetender.core.model.kinds import Kind
 from nodetender.core.model.notices import Hook, Notice
-from nodetender.core.model.objects import Lease, Node, NodeClaim
-from nodetender.core.model.pods import Pod
+from nodetender.core.model.objects import KubeletLease, Lease, Node, NodeClaim
+from nodetender.core.model.pods import Pod, PodDisruptionBudget
 from nodetender.core.model.values import ROUNDING
+from nodetender.core.model.workloads import Workload
 
 CAPA_CLUSTER_TAG = "sigs.k8s.io/cluster-api-provider-aws/cluster/"
 GROUP_TAG = "aws:autoscaling:groupName"
@@ -70,13 +71,21 @@ class Observed:
     node: Node | None = None
     claims: tuple[NodeClaim, ...] = ()
     pods: tuple[Pod, ...] | None = None  # None unless this pass lists them
+    # What those pods need. One that could not be read is left out, or None.
+    workloads: Mapping[str, Workload] = field(default_factory=dict)  # by ReplicaSet
+    pdbs: tuple[PodDisruptionBudget, ...] | None = None
+    pdb_pods: tuple[Pod, ...] | None = None  # all that are under the PDBs of a hook's held pods
+    kubelet_lease: KubeletLease | None = None  # read if a Ready Node's instance is off, and RBAC allows
     lease: Lease = field(default_factory=Lease)
     node_count: int = 0  # counted only for voluntary work
+    draining: frozenset[str] = frozenset()  # instances in voluntary work; listed before a slot is taken
+    heartbeat_timeouts: Mapping[str, timedelta] = field(default_factory=dict)  # by hook
     scheduled: tuple[Notice, ...] = ()  # the maintenance that EC2 itself lists
     ended_hooks: frozenset[Hook] = frozenset()  # Auto Scaling said that these no longer wait
     home_region: str | None = None  # ours, if the cluster's instances are known to live in this account
     hint: Instance | None = None  # an earlier answer, which is no evidence of the state
     scan_due: datetime | None = None  # its objects are not known, and the scan that could tell must wait
+    is_unreachable: bool = False  # its cluster did not answer
 
     @property
     def objects(self) -> tuple[Node | NodeClaim, ...]:

@@ -5,13 +5,23 @@ from typing import Any
 
 from pydantic import AliasPath, Field
 
-from nodetender.core.model.objects import Condition, Named, Object, Owner
+from nodetender.core.model.objects import FENCE_TAINT, Condition, Named, Object
 from nodetender.core.model.values import Value
+
+DISRUPTION_TARGET = "DisruptionTarget"
+DELETED_BY_US = "DeletionByNodetender"  # that condition's reason
+CRITICAL_PRIORITY = 1_000_000_000  # the highest that a user's PriorityClass can have
 
 
 class Toleration(Value):
     key: str = ""
     effect: str = ""
+    seconds: int | None = Field(None, alias="tolerationSeconds")
+
+
+class Volume(Value):
+    claim: Any = Field(None, alias="persistentVolumeClaim")
+    ephemeral: Any = None  # a claim too, made for the pod
 
 
 class Writer(Value):
@@ -21,14 +31,39 @@ class Writer(Value):
 class Pod(Object):
     writers: tuple[Writer, ...] = Field((), validation_alias=AliasPath("metadata", "managedFields"))
     grace_seconds: int = Field(30, validation_alias=AliasPath("spec", "terminationGracePeriodSeconds"))
-    priority_class: str = Field("", validation_alias=AliasPath("spec", "priorityClassName"))
+    node_name: str = Field("", validation_alias=AliasPath("spec", "nodeName"))
+    priority: int = Field(0, validation_alias=AliasPath("spec", "priority"))
+    volumes: tuple[Volume, ...] = Field((), validation_alias=AliasPath("spec", "volumes"))
     tolerations: tuple[Toleration, ...] = Field((), validation_alias=AliasPath("spec", "tolerations"))
     phase: str = Field("", validation_alias=AliasPath("status", "phase"))
     conditions: tuple[Condition, ...] = Field((), validation_alias=AliasPath("status", "conditions"))
 
     @property
-    def controller(self) -> Owner | None:
-        return next((owner for owner in self.owners if owner.controller), None)
+    def has_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_active(self) -> bool:
+        return not (self.deletion or self.has_finished)
+
+    @property
+    def is_critical(self) -> bool:
+        return self.priority >= CRITICAL_PRIORITY
+
+    @property
+    def mounts_a_claim(self) -> bool:
+        return any(volume.claim or volume.ephemeral for volume in self.volumes)
+
+    @property
+    def was_deleted_by_us(self) -> bool:
+        return bool(self.deletion) and any(one.reason == DELETED_BY_US for one in self.conditions)
+
+    @property
+    def tolerates_fence(self) -> bool:
+        return any(
+            one.effect in ("", "NoExecute") and one.key in ("", FENCE_TAINT) and one.seconds is None
+            for one in self.tolerations
+        )
 
     @property
     def is_ready(self) -> bool:

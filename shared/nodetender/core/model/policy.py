@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+MOST_SLOTS = 999  # each is an annotation, and the Lease holds 256 KiB of them
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -120,11 +121,12 @@ class Policy(Section):
         True,
         description="Delete pods that a disruption budget still holds when the instance is about to die.",
     )
+    replace_first: bool = Field(True, description="Start a Deployment's new pod before evicting the old one.")
     hook_timeout: DurationOrSeconds = Field(
         timedelta(hours=1), le=timedelta(hours=48), description="How long a terminate hook waits for a drain."
     )
     load_balancer_wait: DurationOrSeconds = Field(
-        timedelta(0),
+        timedelta(seconds=30),
         le=timedelta(hours=1),
         description="How long a terminate hook waits after the Node is excluded from load balancers.",
     )
@@ -150,7 +152,7 @@ class Policy(Section):
 
     def slots(self, nodes: int) -> int:
         if self.budget.endswith("%"):
-            return max(1, nodes * int(self.budget[:-1]) // 100)
+            return min(max(1, nodes * int(self.budget[:-1]) // 100), MOST_SLOTS)
         return int(self.budget)
 
 

@@ -12,7 +12,7 @@ from pydantic import model_validator
 from nodetender.core.model.kinds import STATES
 from nodetender.core.model.mark import Mark
 from nodetender.core.model.notices import Notice
-from nodetender.core.model.values import InstanceId, Time, Value
+from nodetender.core.model.values import InstanceId, Time, Value, earliest
 
 VERSION_KEY = "nodetender"
 LONGEST_DELAY = timedelta(minutes=15)  # that SQS allows
@@ -24,10 +24,11 @@ LONGEST_PAUSE = timedelta(seconds=30)  # between two passes over a drain
 
 
 class KubeEvent(Value):
-    """A Kubernetes Event about a Node or a NodeClaim."""
+    """A Kubernetes Event about a Node, a NodeClaim or a pod."""
 
-    kind: Literal["Node", "NodeClaim"]
+    kind: Literal["Node", "NodeClaim", "Pod"]
     name: str
+    namespace: str = ""
     uid: str
     reason: str
     note: str
@@ -46,6 +47,10 @@ class Request(Value):
     mark: Mark | None = None  # a copy, which stands in if the Node vanishes or its mark is unreadable
     announcements: tuple[KubeEvent, ...] = ()  # put off, to keep them out of a storm's way
     swept: bool = False
+    has_released_pods: bool = False  # the sweep found some on the Node, with nobody on them
+    unrecorded: bool = False  # the mark could not be written, so the copy is the only record
+    expires: Time | None = None  # for such a chain that the sweep began
+    heartbeat_due: Time | None = None
 
     @model_validator(mode="after")
     def _one_instance(self) -> Self:
@@ -76,6 +81,7 @@ class Work:
     """The requests of one batch that name one instance, by message id."""
 
     requests: dict[str, Request]
+    is_alone: bool = False  # no other instance is in the batch, so there is no storm to wait for
 
     @property
     def message_id(self) -> str:
@@ -102,6 +108,23 @@ class Work:
         return any(request.swept for request in self.requests.values())
 
     @property
+    def has_released_pods(self) -> bool:
+        return any(request.has_released_pods for request in self.requests.values())
+
+    @property
+    def is_unrecorded(self) -> bool:
+        return any(request.unrecorded for request in self.requests.values())
+
+    @property
+    def expires(self) -> datetime | None:
+        times = [request.expires for request in self.requests.values()]
+        return max(filter(None, times)) if all(times) else None
+
+    @property
+    def heartbeat_due(self) -> datetime | None:
+        return earliest(*(request.heartbeat_due for request in self.requests.values()))
+
+    @property
     def place(self) -> Request | None:
         """A request that says where the instance's objects were."""
         return max(
@@ -118,10 +141,16 @@ class Work:
     def owns_requeue(self, mark: Mark) -> bool:
         """Whether this is the message that the mark names as requeue owner, or its follow-up."""
         carried = self.carried(mark.requeue_owner)
-        return mark.requeue_owner in self.requests or bool(
+        is_named = mark.requeue_owner in self.requests or bool(
             carried and carried.requeue_owner == mark.requeue_owner
         )
+        return is_named or self.is_unrecorded
+
+    def live_notices(self, now: datetime) -> list[Notice]:
+        carried = self.carried()
+        return [
+            notice for notice in (*self.notices, *(carried.reasons if carried else ())) if notice.is_live(now)
+        ]
 
     def is_urgent(self, now: datetime) -> bool:
-        carried = self.carried()
-        return any(notice.is_live(now) for notice in (*self.notices, *(carried.reasons if carried else ())))
+        return bool(self.live_notices(now))

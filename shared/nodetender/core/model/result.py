@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, StrEnum, auto
 from typing import TypeVar
 
-from nodetender.core.model.actions import Action, Complete, PodWrite, Write
+from nodetender.core.model.actions import Action, Complete, DeletePod, Evict, Write
 from nodetender.core.model.notices import Hook, Notice
-from nodetender.core.model.pods import Pod
 from nodetender.core.model.requests import FollowUp
 
 T = TypeVar("T", bound=Action)
+
+PATIENCE = timedelta(seconds=2)  # of an action with those that it merely comes after
 
 
 class Cause(StrEnum):
@@ -23,12 +24,14 @@ class Cause(StrEnum):
     NOT_JOINED = "not joined yet"  # the instance was warned before it had a Node
     SCAN_DUE = "scan due"  # only a scan can find its objects, and scans are rationed
     PAUSED = "paused"  # a live notice waits for `resume`
+    UNREACHABLE = "unreachable"  # a hook is kept waiting until its cluster answers
     EVENTS = "Events"  # Kubernetes Events were put off, out of a storm's way
 
 
 @dataclass(frozen=True, kw_only=True)
 class Requeue(FollowUp):
     cause: Cause
+    in_place: bool = False  # it need not go through the queue
     carries_events: bool = False  # this pass's Kubernetes Events go with it, and are posted then
 
 
@@ -45,8 +48,12 @@ class Result:
     evidence: str = ""
     actions: tuple[Action, ...] = ()  # each comes after those that it names
     requeue: Requeue | None = None  # the follow-up that this pass sends
+    # Urgent work does not wait for a write. If one fails, or has no answer in time, this is sent instead.
+    if_unfinished: Requeue | None = None
+    hand_on_by: datetime | None = None
     reasons: tuple[Notice, ...] = ()
     next_pass: datetime | None = None  # also if another message's follow-up, or the sweep, makes it
+    next_step: datetime | None = None  # when something next falls due; passes before that only watch
     mode: RunMode = RunMode.ACT
     verdicts: dict[str, str] = field(default_factory=dict)  # in words, by pod
 
@@ -57,7 +64,7 @@ class Result:
 
 class Status(Enum):
     DONE = auto()
-    REFUSED = auto()  # the API server would not evict or delete this pod
+    REFUSED = auto()  # the API server did not do it to this pod
     FAILED = auto()  # no usable answer
     CONFLICT = auto()  # the object has changed since it was read
     HOOK_ENDED = auto()
@@ -80,8 +87,11 @@ class Applied:
 
     answers: dict[Action, Answer] = field(default_factory=dict)
 
+    def status(self, action: Action) -> Status | None:
+        return answer.status if (answer := self.answers.get(action)) else None
+
     def is_done(self, action: Action) -> bool:
-        return self.answers.get(action) == DONE
+        return self.status(action) is Status.DONE
 
     def done(self, kind: type[T]) -> list[T]:
         return [action for action in self._with(Status.DONE) if isinstance(action, kind)]
@@ -91,18 +101,31 @@ class Applied:
         tried = (action for action, answer in self.answers.items() if answer.status not in left_out)
         return [action for action in tried if isinstance(action, Write)]
 
-    def done_to(self, pod: Pod) -> list[PodWrite]:
-        return [write for write in self.done(PodWrite) if write.pod.key == pod.key]
+    def turned_down(self, kind: type[T]) -> list[T]:
+        return [
+            one for one in (*self._with(Status.REFUSED), *self._with(Status.FAILED)) if isinstance(one, kind)
+        ]
 
     @property
     def refused(self) -> dict[str, str]:
-        """By pod."""
-        pods = (action for action in self._with(Status.REFUSED) if isinstance(action, PodWrite))
-        return {action.pod.key: self.answers[action].why for action in pods}
+        """What kept each pod from being evicted or deleted."""
+        return {
+            one.pod.key: self.answers[one].why[:160]
+            for one in (*self.turned_down(Evict), *self.turned_down(DeletePod))
+        }
 
     @property
-    def failed(self) -> dict[Action, str]:
-        return {action: self.answers[action].why for action in self._with(Status.FAILED)}
+    def failed(self) -> dict[Write, str]:
+        return {one: self.answers[one].why for one in self._with(Status.FAILED) if isinstance(one, Write)}
+
+    @property
+    def not_done(self) -> dict[Write, str]:
+        """Every write that was wanted and did not happen, but for the evictions and deletes of `refused`."""
+        refused = (one for one in self._with(Status.REFUSED) if not isinstance(one, Evict | DeletePod))
+        skipped = () if self.is_stale else self._with(Status.SKIPPED)
+        return self.failed | {
+            one: self.answers[one].why for one in (*refused, *skipped) if isinstance(one, Write)
+        }
 
     @property
     def ended_hooks(self) -> frozenset[Hook]:
@@ -116,9 +139,15 @@ class Applied:
 
     def why_skipped(self, action: Action) -> Answer | None:
         """None if the action may go ahead."""
+        if action.unless and self.is_done(action.unless):
+            return Answer(Status.NOT_NEEDED)
         if unmet := next((needed for needed in action.needs if not self.is_done(needed)), None):
             return Answer(Status.SKIPPED, f"it needed to {unmet}")
-        if isinstance(action, Write) and self.is_stale:
+        # A report stands unless what it tells of was stale. A write is planned again in any case.
+        is_stale = any(
+            self.status(one) in (Status.CONFLICT, Status.HOOK_ENDED, Status.SKIPPED) for one in action.after
+        )
+        if self.is_stale if isinstance(action, Write) else is_stale:
             return Answer(Status.SKIPPED, "the plan is being made again")
         return None
 

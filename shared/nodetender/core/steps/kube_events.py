@@ -9,6 +9,7 @@ from nodetender.core.model.actions import Finished, Outcome, PatchNode, PostEven
 from nodetender.core.model.kinds import Family
 from nodetender.core.model.mark import ANNOTATION, Addition
 from nodetender.core.model.objects import Node, NodeClaim
+from nodetender.core.model.pods import Pod
 from nodetender.core.model.requests import KubeEvent
 
 _OF_OUTCOME = {Outcome.DRAINED: "Drained", Outcome.TIMED_OUT: "DrainTimedOut"}
@@ -64,12 +65,17 @@ def of_node_deleted(context: PlanContext) -> Iterator[PostEvent]:
     )
 
 
+def of_pod_deleted(context: PlanContext, pod: Pod, why: str, grace_seconds: int) -> PostEvent:
+    note = f"Deleted by nodetender, with {grace_seconds} s of grace: {why} ({_cause(context)})"
+    return next(_on([pod], "DeletedPastDisruptionBudget", note, context.now))
+
+
 def _cause(context: PlanContext) -> str:
     return wording.describe(context.intent.reason) if context.intent else wording.why(context)
 
 
 def _on(
-    targets: Iterable[Node | NodeClaim | None],
+    targets: Iterable[Node | NodeClaim | Pod | None],
     reason: str,
     note: str,
     time: datetime,
@@ -78,7 +84,8 @@ def _on(
 ) -> Iterator[PostEvent]:
     for target in filter(None, targets):
         event = KubeEvent(
-            kind="Node" if isinstance(target, Node) else "NodeClaim",
+            kind="Pod" if isinstance(target, Pod) else "Node" if isinstance(target, Node) else "NodeClaim",
+            namespace=target.namespace,
             name=target.name,
             uid=target.uid,
             reason=reason,

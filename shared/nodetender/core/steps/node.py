@@ -1,5 +1,6 @@
 """The Node's step: the one patch that brings it to a level, whether that adds things or takes them away."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,10 @@ def change_to(level: Level, node: Node) -> Change:
         removes=tuple(addition for addition in had if addition not in wanted and present[addition]),
         ours=tuple(addition for addition in wanted if addition in had or not present[addition]),
     )
+
+
+def level_of(added: Iterable[Addition]) -> Level:
+    return max((_FROM_LEVEL[addition] for addition in added), default=Level.NONE)
 
 
 def node_patch(node: Node, change: Change, mark: Mark | None) -> PatchNode | None:

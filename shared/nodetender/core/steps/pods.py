@@ -1,107 +1,90 @@
-"""The pods' step: their verdicts become evictions and deletes."""
+"""The pods' step: verdicts become actions."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
 
 from nodetender.core.context import PlanContext
-from nodetender.core.model.actions import Action, DeletePod, Evict, PodWrite
-from nodetender.core.model.mark import Progress
-from nodetender.core.model.pods import Pod
-from nodetender.core.model.requests import EVICTION_DELAY, LONGEST_PAUSE, POLL
-from nodetender.core.steps.verdicts import (
-    MOST_GRACE_SECONDS,
-    Do,
-    Situation,
-    Verdict,
-    goes_last,
-    grace_seconds,
-    verdict,
-)
-
-LATE_GRACE = timedelta(seconds=45)  # enough for an eviction, a delete and the grace
+from nodetender.core.model.actions import Action, DeletePod, Evict, Order, SetCondition
+from nodetender.core.model.pods import DELETED_BY_US, DISRUPTION_TARGET, Pod
+from nodetender.core.model.workloads import ReleaseRecord, is_released, replica_set_key
+from nodetender.core.steps import kube_events, release
+from nodetender.core.steps.drain import Drain
+from nodetender.core.steps.verdicts import LONGEST_RELEASE, Do
 
 
-@dataclass(frozen=True)
-class Drain:
-    began: datetime
-    verdicts: tuple[tuple[Pod, Verdict], ...]
-    progress: Progress
-    out_of_time: bool  # the deadline has passed, and no pod is still owed its grace
-    requeue_at: datetime | None
+def pods_step(
+    context: PlanContext, drain: Drain, evicting: Order, releasing: Order, deleting: Order
+) -> Iterator[Action]:
+    situation = drain.situation
+    if drain.turn:
+        yield drain.turn
+    # A pod that was refused may be slow to refuse again, so it goes behind the others.
+    for pod, ruling in sorted(drain.verdicts, key=lambda pair: situation.was_refused(pair[0])):
+        if ruling.do is Do.EVICT:
+            yield Evict(pod, **evicting)
+        elif ruling.do is Do.GIVE_BACK:
+            yield release.give_back(pod)
+        elif ruling.do is Do.REPLACE and (workload := situation.workload(pod)):
+            evict_at = min(situation.stops_waiting(pod, context.now), context.now + LONGEST_RELEASE)
+            patch = release.release(
+                pod, workload, evict_at, context.now, karpenter=context.observed.is_karpenters
+            )
+            yield replace(patch, **releasing)
+        elif ruling.do is Do.DELETE:
+            turn = (
+                (drain.turn,)
+                if drain.turn and pod.key in situation.whose_turn and situation.pdbs(pod)
+                else ()
+            )
+            order = Order(needs=(*deleting["needs"], *turn), after=deleting["after"])
+            yield from _ending(
+                context, pod, ruling.why, situation.grace_seconds(pod), order, situation.was_refused(pod)
+            )
 
-    @property
-    def remaining(self) -> list[Pod]:
-        return [pod for pod, ruling in self.verdicts if ruling.do is not Do.STAY]
 
-    def actions(self, needs: tuple[Action, ...]) -> Iterator[PodWrite]:
-        # A pod that was refused may be slow to refuse again, so it goes behind the others.
-        for pod, ruling in sorted(self.verdicts, key=lambda pair: pair[0].key in self.progress.blocked):
-            if ruling.do is Do.DELETE:
-                yield DeletePod(pod, grace_seconds(pod), needs=needs)
-            elif ruling.do is Do.EVICT:
-                yield Evict(pod, needs=needs)
+def strays_step(context: PlanContext) -> Iterator[Action]:
+    """Released pods on a Node that is not being drained any more."""
+    for pod in context.observed.pods or ():
+        if not (is_released(pod) and pod.is_active):
+            continue
+        record, workload = ReleaseRecord.on(pod), context.observed.workloads.get(replica_set_key(pod) or "")
+        is_orphaned = record and workload and release.is_orphaned(record, workload)
+        if is_orphaned and context.policy.delete_at_deadline:
+            yield from _ending(
+                context, pod, "its owner is gone", max(1, pod.grace_seconds), Order(needs=(), after=()), True
+            )
+        # Given back a dead pod that still looks Ready, a ReplicaSet would end the replacement instead.
+        elif is_orphaned or (context.is_off and context.level):
+            yield Evict(pod, best_effort=True)
+        else:
+            yield release.give_back(pod)
 
 
-def pods_step(context: PlanContext, progress: Progress | None) -> Drain | None:
-    node, pods, intent = context.observed.node, context.observed.pods, context.intent
-    began = context.earlier_progress and context.earlier_progress.drain_start
-    if not (node and intent and progress and began and context.is_draining) or pods is None:
-        return None
-    if context.now < began + EVICTION_DELAY:
-        return None
-    situation = Situation(intent, context.policy, context.now, began)
-    remaining = must_leave(pods, situation)
-    situation = replace(
-        situation,
-        karpenter_drains=node.has_taint("karpenter.sh/disrupted") and intent.deletes_claims,
-        ordinary_pods_remain=not all(map(goes_last, remaining)),
-        has_tried_eviction=progress.pods > 0,
+def _ending(
+    context: PlanContext, pod: Pod, why: str, grace_seconds: int, order: Order, was_refused: bool
+) -> Iterator[Action]:
+    """An eviction or a delete, whichever the API server accepts. The likelier one is tried first."""
+    eviction = None if was_refused else Evict(pod, **order)
+    condition = SetCondition(
+        pod, _disruption_target(why, context.now), unless=eviction, best_effort=True, **order
     )
-    verdicts = tuple((pod, verdict(pod, situation)) for pod in pods)
-    requeue_at = min(_times(remaining, situation), default=None)
-    return Drain(
-        began, verdicts, _tally(progress, verdicts), _is_out_of_time(remaining, situation), requeue_at
+    delete = DeletePod(
+        pod, grace_seconds, needs=order["needs"], after=(*order["after"], condition), unless=eviction
     )
+    yield from filter(None, (eviction, condition, delete))
+    yield replace(kube_events.of_pod_deleted(context, pod, why, grace_seconds), needs=(delete,))
+    if not eviction:
+        yield Evict(pod, unless=delete)
 
 
-def must_leave(pods: Sequence[Pod], situation: Situation) -> list[Pod]:
-    return [pod for pod in pods if verdict(pod, situation).do is not Do.STAY]
-
-
-def _tally(progress: Progress, verdicts: Sequence[tuple[Pod, Verdict]]) -> Progress:
-    verdicts = [(pod, ruling) for pod, ruling in verdicts if ruling.do is not Do.STAY]
-    deleted = {*progress.deleted, *(pod.key for pod, ruling in verdicts if ruling.do is Do.DELETE)}
-    still_matter = deleted | {pod.key for pod, _ in verdicts if not pod.deletion}
-    update = {
-        "pods": max(progress.pods, len(verdicts)),
-        "blocked": {pod: cause for pod, cause in progress.blocked.items() if pod in still_matter},
-        "deleted": tuple(sorted(deleted)),
+def _disruption_target(why: str, now: datetime) -> dict[str, object]:
+    """An evicted pod gets the same, and a Job's `podFailurePolicy` goes by it."""
+    condition = {
+        "type": DISRUPTION_TARGET,
+        "status": "True",
+        "reason": DELETED_BY_US,
+        "message": f"nodetender: {why}",
+        "lastTransitionTime": now.isoformat(timespec="seconds"),
     }
-    return progress.model_copy(update=update)
-
-
-def _times(remaining: Sequence[Pod], situation: Situation) -> Iterator[datetime]:
-    now = situation.now
-    if remaining:  # passes thin out as a drain drags on
-        longest = POLL if situation.intent.deadline else LONGEST_PAUSE
-        yield now + min(max((now - situation.began) / 5, timedelta(seconds=2)), longest)
-    for pod in remaining:
-        if (
-            (last_call := situation.last_call(pod))
-            and situation.policy.delete_at_deadline
-            and not pod.deletion
-        ):
-            yield max(last_call if situation.is_last_try(pod) else last_call - POLL, now + EVICTION_DELAY)
-
-
-def _is_out_of_time(remaining: Sequence[Pod], situation: Situation) -> bool:
-    deadline, now = situation.intent.deadline, situation.now
-    if not deadline:
-        return False
-    # A drain that began late still gives each pod its SIGTERM and its grace.
-    owed_grace = situation.policy.delete_at_deadline and any(
-        not pod.deletion or now < pod.deletion <= now + timedelta(seconds=MOST_GRACE_SECONDS + 1)
-        for pod in remaining
-    )
-    return now >= (max(deadline, situation.began) + LATE_GRACE if owed_grace else deadline)
+    return {"status": {"conditions": [condition]}}

@@ -10,7 +10,6 @@ from nodetender.core.model.mark import Mark
 from nodetender.core.model.objects import SLOT_PREFIX, Lease
 from nodetender.core.model.observed import Observed
 from nodetender.core.model.policy import Policy
-from nodetender.core.phase import has_begun_draining
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,14 @@ def admit(
         return Admission(tuple(due))
     if _goes_anyway(forced):
         return Admission(forced)
-    if not _may_take_slot(voluntary, observed, policy, now):
+    has_room = len((observed.lease.slots | observed.draining) - {instance_id}) < policy.slots(
+        observed.node_count
+    )
+    # It takes no slot, or thousands that give way together would fill the Lease.
+    if not has_room and any(intent.gives_way and now >= intent.gives_way for intent in voluntary):
+        return Admission(tuple(due))
+    # A lost slot must not undo what was begun.
+    if not has_room and not is_voluntary_work(observed.node.mark if observed.node else None):
         return Admission(forced, waiting=voluntary[0])
     lease = observed.lease.setting(SLOT_PREFIX + instance_id, now.isoformat(timespec="seconds"))
     return Admission(tuple(due), take=WriteSlot(lease, taken=True))
@@ -49,12 +55,6 @@ def _goes_anyway(forced: Sequence[Intent]) -> bool:
     return any(intent.deletes_claims or intent.level >= Level.DRAIN for intent in forced)
 
 
-def _may_take_slot(voluntary: Sequence[Intent], observed: Observed, policy: Policy, now: datetime) -> bool:
-    has_room = len(observed.lease.slots) < policy.slots(observed.node_count)
-    gives_way = any(intent.gives_way and now >= intent.gives_way for intent in voluntary)
-    # A lost slot must not undo a drain.
-    return has_room or gives_way or _was_admitted(observed.node.mark if observed.node else None)
-
-
-def _was_admitted(mark: Mark | None) -> bool:
-    return bool(mark and has_begun_draining(mark) and all(one.kind.row.is_voluntary for one in mark.reasons))
+def is_voluntary_work(mark: Mark | None) -> bool:
+    """Such a Node counts against the budget even if its slot was lost with the Lease."""
+    return bool(mark and mark.progress and all(reason.kind.row.is_voluntary for reason in mark.reasons))

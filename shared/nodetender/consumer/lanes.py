@@ -1,0 +1,49 @@
+"""The threads that make a container's calls, kept apart so that one slow kind holds up no other."""
+
+import random
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from nodetender.core.model.actions import Complete, Delete, Evict, Forward, Heartbeat, Patch, Release, Write
+
+EVICTIONS_AT_ONCE = 64  # for each cluster
+HANGING = timedelta(seconds=10)  # a write that fails after this long has hung
+REST_SECONDS = (30, 90)  # at random, so that containers do not all try again together
+
+
+@dataclass
+class Lanes:
+    """One cluster's. Threads are made only as they are needed."""
+
+    evictions: Executor = field(default_factory=lambda: ThreadPoolExecutor(EVICTIONS_AT_ONCE))
+    writes: Executor = field(default_factory=lambda: ThreadPoolExecutor(48))
+    aws: Executor = field(default_factory=lambda: ThreadPoolExecutor(16))
+    reads: Executor = field(default_factory=lambda: ThreadPoolExecutor(48))
+    _rests_until: dict[type, datetime] = field(default_factory=dict)
+    _answered: dict[type, datetime] = field(default_factory=dict)
+
+    def of(self, write: Write) -> Executor:
+        if isinstance(write, Heartbeat | Complete | Forward):
+            return self.aws
+        # A deadline's deletes never queue behind these.
+        return self.evictions if isinstance(write, Evict | Release) else self.writes
+
+    def is_resting(self, write: Write, now: datetime) -> bool:
+        """The changes queue has five containers, and each write that hangs holds one for 14 s.
+
+        So where all writes of a kind hang, work that is not urgent fails at once for a while.
+        """
+        return now < self._rests_until.get(_kind(write), now)
+
+    def note(self, write: Write, began: datetime, now: datetime, *, failed: bool) -> None:
+        kind = _kind(write)
+        if not (failed and now - began >= HANGING):
+            self._answered[kind] = now
+            self._rests_until.pop(kind, None)
+        elif kind not in self._answered or self._answered[kind] <= began:
+            self._rests_until[kind] = now + timedelta(seconds=random.uniform(*REST_SECONDS))
+
+
+def _kind(write: Write) -> type:
+    return type(write.target) if isinstance(write, Patch | Delete) else type(write)

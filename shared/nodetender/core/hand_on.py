@@ -1,0 +1,72 @@
+"""What the answers to a plan mean for its messages: the follow-up goes out, or they are delivered again."""
+
+from datetime import datetime, timedelta
+
+from nodetender.core.model.actions import DeletePod, Heartbeat, PatchNode, Release, Write
+from nodetender.core.model.mark import Mark
+from nodetender.core.model.requests import Work
+from nodetender.core.model.result import Applied, Requeue, Result, Status
+
+SWEEP_INTERVAL = timedelta(minutes=1)
+
+
+def follow_up(work: Work, result: Result, applied: Applied, now: datetime) -> Requeue | None:
+    """The planned one, with what was learnt after the mark was written."""
+    unfinished = _unfinished(result, applied)
+    if not (planned := (unfinished and result.if_unfinished) or result.requeue):
+        return None
+    unrecorded = any(isinstance(write, PatchNode) for write in unfinished)
+    # The sweep sees no mark, and will ask again. Each of its requests must not begin a chain for good.
+    expires = (now + SWEEP_INTERVAL if work.swept else work.expires) if unrecorded else None
+    if expires and planned.at > expires:
+        return None
+    return planned.carrying(
+        mark=planned.request.mark and _with_answers(planned.request.mark, applied),
+        unrecorded=planned.request.unrecorded or unrecorded,
+        expires=expires,
+        heartbeat_due=_heartbeat_due(work, result, applied, now),
+    )
+
+
+def why_redelivered(result: Result, applied: Applied) -> str | None:
+    """Why the messages must come again. Urgent work goes on in its follow-up instead."""
+    unfinished = _unfinished(result, applied)
+    if result.if_unfinished or not unfinished:
+        return None
+    return applied.answers[unfinished[0]].why
+
+
+def longest_back_off_seconds(work: Work, now: datetime) -> int | None:
+    """A failed message comes again more and more often as its warning's deadline nears."""
+    left = [(one.due - now).total_seconds() for one in work.live_notices(now) if one.is_live_warning(now)]
+    return max(1, int(min(left) / 8)) if left else None
+
+
+def _unfinished(result: Result, applied: Applied) -> list[Write]:
+    """A pod that was refused is left to the drain's next pass. Without a drain, there is none."""
+    settled = {Status.DONE, Status.NOT_NEEDED, *([Status.REFUSED] if result.verdicts else [])}
+    return [
+        write for write in result.writes if not write.best_effort and applied.status(write) not in settled
+    ]
+
+
+def _with_answers(mark: Mark, applied: Applied) -> Mark:
+    if not (progress := mark.progress):
+        return mark
+    unreleased = {write.pod.key for write in applied.turned_down(Release)}
+    update = {
+        "blocked": progress.blocked | applied.refused,
+        "deleted": tuple(sorted({*progress.deleted, *(write.pod.key for write in applied.done(DeletePod))})),
+        "not_replaceable": tuple(sorted({*progress.not_replaceable, *unreleased})),
+    }
+    return mark.model_copy(update={"progress": progress.model_copy(update=update)})
+
+
+def _heartbeat_due(work: Work, result: Result, applied: Applied, now: datetime) -> datetime | None:
+    """One that failed is tried again sooner, but not at each pass: Auto Scaling may be throttling us."""
+    waits = [
+        write.interval if applied.is_done(write) else write.interval / 4
+        for write in result.writes
+        if isinstance(write, Heartbeat)
+    ]
+    return now + min(waits) if waits else work.heartbeat_due

@@ -1,0 +1,77 @@
+"""What a pod's verdict goes by, and the times that follow from it."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from nodetender.core.model.intent import NEVER, Intent, Terms
+from nodetender.core.model.mark import Progress
+from nodetender.core.model.observed import Observed
+from nodetender.core.model.pods import Pod, PodDisruptionBudget
+from nodetender.core.model.policy import Policy
+from nodetender.core.model.workloads import Workload, replica_set_key
+
+MARGIN = timedelta(seconds=5)  # for a delete to reach the kubelet
+DELETE_AT_DEADLINE = "nodetender.io/delete-at-deadline"
+
+
+@dataclass(frozen=True)
+class Situation:
+    intent: Intent
+    observed: Observed
+    policy: Policy
+    progress: Progress
+    now: datetime
+    began: datetime
+    evicts_from: datetime
+    is_cordoned: bool
+    acts: bool  # the cluster is neither paused nor a dry run
+    # These follow from the other pods' verdicts, so a first round of verdicts goes without them.
+    ordinary_pods_remain: bool = False
+    miscounting_pdbs: frozenset[str] = frozenset()
+    whose_turn: frozenset[str] = frozenset()
+
+    @property
+    def terms(self) -> Terms:
+        return self.intent.terms
+
+    def workload(self, pod: Pod) -> Workload | None:
+        """None if it could not be read."""
+        return self.observed.workloads.get(replica_set_key(pod) or "")
+
+    def pdbs(self, pod: Pod) -> list[PodDisruptionBudget]:
+        return [pdb for pdb in self.observed.pdbs or () if pdb.covers(pod)]
+
+    def was_refused(self, pod: Pod) -> bool:
+        return pod.key in self.progress.blocked
+
+    def is_held_by_a_pdb(self, pod: Pod) -> bool:
+        # On Karpenter's nodes we do not evict, so we learn of no refusal.
+        return any(
+            self.was_refused(pod) or (self.intent.deletes_claims and not pdb.allowed)
+            for pdb in self.pdbs(pod)
+        )
+
+    def may_delete(self, pod: Pod) -> bool:
+        return self.policy.delete_at_deadline and pod.says(DELETE_AT_DEADLINE) != "false"
+
+    def last_call(self, pod: Pod) -> datetime:
+        """From then on, nothing holds the pod back. NEVER without a deadline."""
+        return max(_in_time_for(self.terms.deadline, pod), self.terms.last_call_from)
+
+    def grace_seconds(self, pod: Pod) -> int:
+        """All the time that is left, up to what it asks for. Zero would be a forced delete."""
+        left = max(self.terms.deadline - MARGIN - self.now, MARGIN)
+        return max(1, min(pod.grace_seconds, math.ceil(left.total_seconds())))
+
+    def stops_waiting(self, pod: Pod, released: datetime) -> datetime:
+        """When a pod that was released at that time is evicted without its replacement."""
+        terms = self.terms
+        patience = terms.insists_from if released < terms.insists_from else released + terms.replacement_wait
+        return min(patience, terms.turns_from, _in_time_for(terms.goes_down, pod))
+
+
+def _in_time_for(end: datetime, pod: Pod) -> datetime:
+    # Kubernetes takes any number of seconds, even one that no date can hold.
+    grace = timedelta(seconds=min(max(pod.grace_seconds, 1), 10**8))
+    return end if end == NEVER else end - grace - MARGIN

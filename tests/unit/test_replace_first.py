@@ -1,0 +1,184 @@
+"""A Deployment's new pod starts before the old one is evicted."""
+
+from dataclasses import replace
+
+import pytest
+
+from nodetender.core.model.actions import Delete, DeletePod, Evict, GiveBack, PatchNode, Release
+from nodetender.core.model.mark import Addition
+from nodetender.core.model.objects import PAUSED_ANNOTATION, Lease
+from nodetender.core.model.result import Answer, Status
+from nodetender.core.model.workloads import DO_NOT_DISRUPT
+from tests.unit.builders import (
+    DAY,
+    HOUR,
+    MINUTE,
+    NOON,
+    SECOND,
+    a_deployment,
+    a_pdb,
+    maintenance,
+    rebalance,
+    warning,
+)
+from tests.unit.world import World
+
+
+def starting_in(duration, given=None, owned=World, **more):
+    world = owned(**(given or a_deployment("web")), **more)
+    world.pods.starts_in = duration
+    return world
+
+
+@pytest.mark.parametrize("pdbs", [[], [a_pdb("web")]])
+def test_the_old_pod_is_evicted_once_the_new_one_is_ready(pdbs):
+    world = starting_in(20 * SECOND, pdbs=pdbs)
+
+    world.tell(warning())
+    world.wait(20 * SECOND)
+    assert (world.released, world.shows) == ({"web-0"}, {"cordoned"})
+
+    world.wait(10 * SECOND)
+    assert (world.pod_names, world.done(DeletePod), world.reports) == (set(), [], ["started", "drained"])
+    assert "excluded" in world.shows
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        a_deployment("web", 4),
+        a_deployment("web", strategy={"type": "Recreate"}),
+        a_deployment("web", strategy={"rollingUpdate": {"maxSurge": "0%"}}),
+        a_deployment(
+            "web",
+            strategy={"rollingUpdate": {"maxSurge": 0}},
+            annotations={"nodetender.io/replace-first": "true"},
+        ),
+        a_deployment("web", spec={"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}),
+        a_deployment("web", annotations={"nodetender.io/replace-first": "False"}),
+        a_deployment("web", grace=110),
+        a_deployment("web") | {"replace_first": False},
+    ],
+)
+def test_a_pod_that_must_not_or_need_not_run_twice_is_evicted_at_once(given):
+    world = World(**given)
+
+    world.tell(warning())
+    world.wait(MINUTE)
+
+    assert (world.done(Release), world.times_of(Evict)) == ([], [1])
+
+
+@pytest.mark.parametrize("surge", [1, 10, "10%", "100%"])
+def test_any_surge_but_zero_allows_an_extra_pod(surge):
+    world = World(**a_deployment("web", strategy={"rollingUpdate": {"maxSurge": surge}}))
+
+    world.tell(warning())
+    world.wait(SECOND)
+
+    assert world.released == {"web-0"}
+
+
+def test_a_large_deployments_pod_is_replaced_first_when_its_pdb_refuses():
+    world = starting_in(10 * SECOND, a_deployment("web", 9), pdbs=[a_pdb("web")])
+
+    world.tell(warning())
+    world.wait(MINUTE)
+
+    assert (len(world.done(Release)), world.pod_names, world.done(DeletePod)) == (1, set(), [])
+
+
+@pytest.mark.parametrize(
+    ("start", "evicted_at"),
+    [
+        (lambda world: world.tell(warning()), 85),
+        (World.scale_in, 301),
+        (lambda world: world.tell(maintenance(due=NOON + HOUR + 3 * MINUTE)), 180),
+        (lambda world: world.tell(maintenance("reboot", NOON + 30 * MINUTE)), 301),
+    ],
+)
+def test_with_no_room_the_old_pod_waits_only_as_long_as_its_reason_allows(start, evicted_at):
+    world = starting_in(DAY)
+
+    start(world)
+    world.wait(10 * MINUTE)
+
+    assert world.times_of(Evict) == [evicted_at]
+
+
+@pytest.mark.parametrize("notice", [maintenance(), rebalance()])
+def test_voluntary_work_gives_the_pod_back_and_tries_again_later(notice):
+    world = starting_in(DAY, rebalance="drain", rebalance_hold="2h")
+
+    world.tell(notice)
+    world.wait(15 * MINUTE)
+    assert (world.released, list(world.node.mark.progress.blocked)) == (set(), ["shop/web-0"])
+
+    world.wait(10 * MINUTE)
+    assert (world.times_of(GiveBack), world.times_of(Release), world.done(Evict)) == ([601], [1, 1201], [])
+
+
+def test_an_undo_gives_the_pod_back_before_the_uncordon_and_waits_for_that():
+    world = starting_in(DAY)
+    world.tell(maintenance())
+    world.wait(MINUTE)
+
+    world.trouble = lambda write: Answer(Status.REFUSED, "no") if isinstance(write, GiveBack) else None
+    world.tell(maintenance(at=world.now, over=True))
+    assert world.node.cordoned
+
+    world.trouble = lambda write: None
+    world.wait(10 * SECOND)
+    assert (world.released, world.node.cordoned) == (set(), False)
+
+
+def test_a_pause_gives_the_pod_back():
+    world = starting_in(DAY)
+    world.tell(maintenance())
+    world.wait(MINUTE)
+
+    world.lease = Lease(annotations=world.lease.annotations | {PAUSED_ANNOTATION: "now"})
+    world.wait(MINUTE)
+
+    assert (world.released, world.done(Evict)) == (set(), [])
+
+
+def test_a_released_pod_whose_deployment_is_gone_is_ended_past_its_pdb():
+    world = starting_in(DAY, pdbs=[a_pdb("web")])
+    world.tell(maintenance())
+    world.wait(MINUTE)
+
+    world.pods.workloads = {key: replace(one, deployment=None) for key, one in world.pods.workloads.items()}
+    world.wait(MINUTE)
+
+    assert world.pod_names == set()
+
+
+def test_karpenter_is_held_off_the_pod_before_its_claim_is_deleted():
+    world = starting_in(20 * SECOND, owned=World.of_karpenter)
+
+    world.tell(warning())
+
+    ((release,), (delete,)) = world.done(Release), world.done(Delete)
+    assert release in delete.after
+    assert [Addition.CORDON in patch.adds for patch in release.needs] == [True]
+    assert world.pods.here["shop/web-0"].says(DO_NOT_DISRUPT) == "true"
+
+
+def test_for_maintenance_a_claim_is_deleted_only_once_its_pod_is_replaced():
+    world = starting_in(MINUTE, owned=World.of_karpenter)
+
+    world.tell(maintenance())
+    world.wait(3 * MINUTE)
+
+    assert 61 <= world.times_of(Evict)[0] < world.times_of(Delete)[0]
+
+
+def test_with_no_cordon_nothing_is_released():
+    world = starting_in(MINUTE)
+    world.trouble = lambda write: Answer(Status.FAILED, "webhook") if isinstance(write, PatchNode) else None
+
+    world.tell(warning())
+    world.wait(10 * SECOND)
+
+    assert (world.done(Release), world.pod_names) == ([], set())
