@@ -49,9 +49,7 @@ def next_pass(
     context: PlanContext, change: Change, progress: Progress | None, drain: Drain | None
 ) -> NextPass:
     mark, now = context.mark, context.now
-    has_news = (
-        bool(change) or not mark or mark.reasons != context.reasons or _begins_a_stage(context, progress)
-    )
+    has_news = bool(change) or _has_news(context, progress)
     wakes = [
         *_for_the_node(context, progress, has_news),
         *_for_the_pods(context, drain),
@@ -89,11 +87,14 @@ def _claim(context: PlanContext, progress: Progress | None, at: datetime) -> tim
     return min(max(context.now - progress.drain_start, SHORT_CLAIM), LONG_CLAIM) + QUEUE_LAG
 
 
-def _begins_a_stage(context: PlanContext, progress: Progress | None) -> bool:
+def _has_news(context: PlanContext, progress: Progress | None) -> bool:
+    """A reason has come or gone, or the work has entered a new stage."""
+
     def stage(one: Progress | None) -> tuple[bool, datetime | None]:
         return bool(one), one.drain_start if one else None
 
-    return stage(context.earlier_progress) != stage(progress)
+    mark = context.mark
+    return not mark or mark.reasons != context.reasons or stage(context.earlier_progress) != stage(progress)
 
 
 def _is_soon(context: PlanContext, mark: Mark, wanted: datetime | None) -> bool:

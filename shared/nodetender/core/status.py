@@ -1,5 +1,7 @@
 """How far the work on an instance has come, and its one start and one outcome."""
 
+from collections.abc import Sequence
+
 from nodetender.core.context import PlanContext
 from nodetender.core.evidence.takeover import Kubelet
 from nodetender.core.model.actions import Finished, Outcome, Started
@@ -47,7 +49,6 @@ def outcome(context: PlanContext, progress: Progress | None, drain: Drain | None
         return None
     stayed = {pod.key for pod, _ in drain.remaining if not pod.deletion} if drain else set(tally.blocked)
     ends = min(intent.terms.deadline, intent.terms.turns_from) if intent else NEVER
-    pods = context.observed.pods or ()
     return Finished(
         result,
         intent.reason if intent else (context.mark or context).reasons[0],
@@ -55,7 +56,7 @@ def outcome(context: PlanContext, progress: Progress | None, drain: Drain | None
         blocked=tally.blocked,
         deleted=tally.deleted,
         seconds_left=int((ends - context.now).total_seconds()) if ends < NEVER else None,
-        stayed=tuple(pod.key for pod in pods if result is Outcome.FENCED and _outstays_the_fence(pod)),
+        stayed=_outstaying_the_fence(context.observed.pods or ()) if result is Outcome.FENCED else (),
     )
 
 
@@ -82,5 +83,7 @@ def _outcome_without_node(context: PlanContext) -> Outcome | None:
     return Outcome.GONE if has_begun_draining(context.mark) and not hook_waits else None
 
 
-def _outstays_the_fence(pod: Pod) -> bool:
-    return pod.tolerates_fence and pod.is_active and not belongs_to_the_node(pod)
+def _outstaying_the_fence(pods: Sequence[Pod]) -> tuple[str, ...]:
+    return tuple(
+        pod.key for pod in pods if pod.tolerates_fence and pod.is_active and not belongs_to_the_node(pod)
+    )

@@ -17,16 +17,22 @@ SILENCE = timedelta(minutes=10)  # how long an unlisted instance's Node must hav
 def holding(facts: Facts) -> list[Notice]:
     state = facts.state
     held = [reason for reason in facts.recorded if reason.kind in DOWN and _still_holds(reason, facts)]
-    if state not in DOWN:
+    if state is None or state not in DOWN:
         return held
-    told = [notice for notice in facts.notices if notice.kind is state and notice.time <= facts.now]
+    others = [reason for reason in held if reason.kind is not state]
+    recorded = next((reason for reason in held if reason.kind is state), None)
+    return [*others, _dated(state, recorded, facts)]
+
+
+def _dated(state: Kind, recorded: Notice | None, facts: Facts) -> Notice:
+    """Without an event, a state bears the time at which we noticed it. A later one from AWS replaces it."""
+    told = (notice for notice in facts.notices if notice.kind is state and notice.time <= facts.now)
     latest = max(told, key=lambda notice: notice.time, default=None)
-    # Without an event, a state bears the time at which we noticed it. A later time from AWS replaces that.
-    if latest and latest.event_id:
-        held = [one for one in held if not (one.kind is state and _is_guessed_before(one, latest))]
-    if any(reason.kind is state for reason in held):
-        return held
-    return [*held, latest or Notice(kind=state, time=facts.now.replace(microsecond=0))]
+    if recorded and not (
+        latest and latest.event_id and not recorded.event_id and recorded.time < latest.time
+    ):
+        return recorded
+    return latest or Notice(kind=state, time=facts.now.replace(microsecond=0))
 
 
 def expiry(reason: Notice, policy: Policy) -> None:
@@ -80,7 +86,3 @@ def _still_holds(reason: Notice, facts: Facts) -> bool:
     # With no start since, an earlier state is a stale answer. A stopped instance stays off as it ends.
     stale = STATES.index(state) < STATES.index(reason.kind) and abs(facts.now - reason.time) < EC2_LAG
     return stale or (reason.kind, state) == (Kind.STOPPED, Kind.SHUTTING_DOWN)
-
-
-def _is_guessed_before(reason: Notice, event: Notice) -> bool:
-    return not reason.event_id and reason.time < event.time

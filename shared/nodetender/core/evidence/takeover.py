@@ -40,26 +40,37 @@ def takeover_of(reasons: Sequence[Notice], earlier: LastReport | None, facts: Fa
         return Takeover()
     if not node.ready_since:
         return Takeover(last_report=earlier or LastReport(text="not Ready", silent_by=now))
-    # With no Lease to go by, a Ready Node gets the benefit of the doubt. Where there is none at all, rather
-    # than one that we may not read, only a Node that has turned Ready since raises any.
-    if not lease or not (
-        lease.renewed or earlier or node.ready_since <= max(off) or _has_just_gone_down(facts)
-    ):
-        known_by = min([*off, *(one.time for one in facts.recorded if one.kind in OFF)]) + DOUBT
-        return Takeover(Kubelet.UNPROVEN if now < known_by else Kubelet.REPORTING, earlier, known_by)
+    # Where the Node has no Lease at all, only its having turned Ready since raises any doubt.
+    is_unexplained = not earlier and node.ready_since > max(off) and not _has_just_gone_down(facts)
+    if not lease or (is_unexplained and not lease.renewed):
+        return _benefit_of_the_doubt(off, earlier, facts)
     text = f"Ready since {node.ready_since.isoformat()}, Lease renewed {lease.renewed or 'never'}"
-    if earlier and earlier.text != text:
-        return Takeover(Kubelet.REPORTING, earlier)
-    report = earlier or LastReport(text=text, silent_by=now + RENEWAL)
-    if now < report.silent_by and (not lease.renewed or _has_just_gone_down(facts)):
-        report = LastReport(text=text, silent_by=now)
-    return Takeover(Kubelet.SILENT if now >= report.silent_by else Kubelet.UNPROVEN, report, report.silent_by)
+    return _by_its_reports(
+        text, earlier, now, is_plainly_dead=not lease.renewed or _has_just_gone_down(facts)
+    )
 
 
 def reasons_kept(reasons: Sequence[Notice], facts: Facts) -> tuple[Notice, ...]:
     """After a takeover. A stop stays on record, so that the termination to come does not harm the Node."""
     stops = [one for one in (*facts.recorded, *reasons) if one.kind is Kind.STOPPED]
     return (*stops[:1], *(reason for reason in reasons if reason.waiting_hook))
+
+
+def _by_its_reports(
+    text: str, earlier: LastReport | None, now: datetime, *, is_plainly_dead: bool
+) -> Takeover:
+    if earlier and earlier.text != text:
+        return Takeover(Kubelet.REPORTING, earlier)
+    report = earlier or LastReport(text=text, silent_by=now + RENEWAL)
+    if now < report.silent_by and is_plainly_dead:
+        report = LastReport(text=text, silent_by=now)
+    return Takeover(Kubelet.SILENT if now >= report.silent_by else Kubelet.UNPROVEN, report, report.silent_by)
+
+
+def _benefit_of_the_doubt(off: Sequence[datetime], earlier: LastReport | None, facts: Facts) -> Takeover:
+    """With no Lease to go by, a Node that stays Ready is taken for another machine's."""
+    known_by = min([*off, *(one.time for one in facts.recorded if one.kind in OFF)]) + DOUBT
+    return Takeover(Kubelet.UNPROVEN if facts.now < known_by else Kubelet.REPORTING, earlier, known_by)
 
 
 def _has_just_gone_down(facts: Facts) -> bool:

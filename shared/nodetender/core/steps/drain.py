@@ -63,19 +63,13 @@ class Drain:
         deleted = {*earlier.deleted, *(pod.key for pod, _ in self.verdicts if pod.was_deleted_by_us)}
         present = {pod.key for pod, _ in remaining if not pod.deletion}
         blocked = earlier.blocked | {pod.key: one.blocked_by for pod, one in remaining if one.blocked_by}
-        given_back = {pod.key: ruling.until for pod, ruling in remaining if ruling.do is Do.GIVE_BACK}
-        again = {pod: time for pod, time in (earlier.release_again | given_back).items() if pod in present}
         update = {
             "pods": max(earlier.pods, len(remaining)),
-            "blocked": {pod: cause for pod, cause in blocked.items() if pod in present | deleted},
+            "blocked": {pod: cause for pod, cause in blocked.items() if pod in present or pod in deleted},
             "deleted": tuple(sorted(deleted)),
-            "not_replaceable": tuple(
-                sorted({*earlier.not_replaceable, *(pod for pod in again if again[pod] == NEVER)})
-            ),
-            "release_again": {pod: time for pod, time in again.items() if time < NEVER},
             "emptied": earlier.emptied or (self.situation.now if self.is_done else None),
         }
-        return earlier.model_copy(update=update)
+        return earlier.model_copy(update=update | self._given_back(present))
 
     def times(self) -> Iterator[datetime]:
         """When time alone changes a verdict, or the outcome."""
@@ -88,6 +82,17 @@ class Drain:
                 yield situation.terms.deadline if pod.deletion else situation.last_call(pod)
         if self.remaining:
             yield from (situation.terms.turns_from, situation.terms.deadline)
+
+    def _given_back(self, present: set[str]) -> dict[str, object]:
+        """Such a pod is released again later, or never."""
+        earlier = self.situation.progress
+        just_now = {pod.key: ruling.until for pod, ruling in self.verdicts if ruling.do is Do.GIVE_BACK}
+        again = {pod: time for pod, time in (earlier.release_again | just_now).items() if pod in present}
+        never = {pod for pod, time in again.items() if time == NEVER}
+        return {
+            "not_replaceable": tuple(sorted({*earlier.not_replaceable, *never})),
+            "release_again": {pod: time for pod, time in again.items() if pod not in never},
+        }
 
     @property
     def _deletes_anew(self) -> bool:

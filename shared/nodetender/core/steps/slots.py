@@ -32,15 +32,14 @@ def admit(
         return Admission(tuple(due))
     if _goes_anyway(forced):
         return Admission(forced)
-    has_room = len((observed.lease.slots | observed.draining) - {instance_id}) < policy.slots(
-        observed.node_count
-    )
-    # It takes no slot, or thousands that give way together would fill the Lease.
-    if not has_room and any(intent.gives_way and now >= intent.gives_way for intent in voluntary):
-        return Admission(tuple(due))
-    # A lost slot must not undo what was begun.
-    if not has_room and not is_voluntary_work(observed.node.mark if observed.node else None):
-        return Admission(forced, waiting=voluntary[0])
+    others = (observed.lease.slots | observed.draining) - {instance_id}
+    if len(others) >= policy.slots(observed.node_count):
+        # It takes no slot, or thousands that give way together would fill the Lease.
+        if _gives_way(voluntary, now):
+            return Admission(tuple(due))
+        # A lost slot must not undo what was begun.
+        if not (observed.node and is_voluntary_work(observed.node.mark)):
+            return Admission(forced, waiting=voluntary[0])
     lease = observed.lease.setting(SLOT_PREFIX + instance_id, now.isoformat(timespec="seconds"))
     return Admission(tuple(due), take=WriteSlot(lease, taken=True))
 
@@ -49,6 +48,10 @@ def free_slot(instance_id: str, lease: Lease) -> list[WriteSlot]:
     if instance_id not in lease.slots:
         return []
     return [WriteSlot(lease.setting(SLOT_PREFIX + instance_id, None), taken=False)]
+
+
+def _gives_way(voluntary: Sequence[Intent], now: datetime) -> bool:
+    return any(intent.gives_way and now >= intent.gives_way for intent in voluntary)
 
 
 def _goes_anyway(forced: Sequence[Intent]) -> bool:

@@ -26,20 +26,26 @@ def take_turns(held: Sequence[Pod], situation: Situation) -> tuple[frozenset[str
     taken = {
         key: time for key, time in observed.lease.annotations.items() if _is_running_turn(key, time, now)
     }
-    stopping = [pod for pod in observed.pdb_pods if pod.deletion and now <= pod.deletion + STUCK]
+    busy = {*taken, *map(_key, _stopping_a_pod(observed.pdbs, observed.pdb_pods, now))}
     turns: dict[str, str] = {}
     granted = set()
     for pod in held:
-        pdbs = situation.pdbs(pod)
-        is_busy = any(pdb.covers(other) for pdb in pdbs for other in stopping)
-        if not is_busy and (taken | turns).keys().isdisjoint(map(_key, pdbs)):
+        keys = set(map(_key, situation.pdbs(pod)))
+        if keys.isdisjoint(busy | turns.keys()):
             granted.add(pod.key)
-            turns |= dict.fromkeys(map(_key, pdbs), (now + TURN).isoformat(timespec="seconds"))
+            turns |= dict.fromkeys(sorted(keys), (now + TURN).isoformat(timespec="seconds"))
     others = {
         key: text for key, text in observed.lease.annotations.items() if not key.startswith(TURN_PREFIX)
     }
     lease = Lease(version=observed.lease.version, annotations=others | taken | turns)
     return frozenset(granted), TakeTurn(lease) if turns else None
+
+
+def _stopping_a_pod(
+    pdbs: Sequence[PodDisruptionBudget], pods: Sequence[Pod], now: datetime
+) -> list[PodDisruptionBudget]:
+    stopping = [pod for pod in pods if pod.deletion and now <= pod.deletion + STUCK]
+    return [pdb for pdb in pdbs if any(map(pdb.covers, stopping))]
 
 
 def _key(pdb: PodDisruptionBudget) -> str:
