@@ -134,6 +134,14 @@ class Alarms(Construct):
             minutes=3,
             clears_once="each is covered, gone, or left alone on purpose",
         )
+        # Urgent work goes on in its follow-ups when a write fails, so its messages never count as failed.
+        self._add(
+            "WritesFailing",
+            self._signals.one(metrics.SIDE_EFFECTS_FAILED),
+            "Writes keep failing: an urgent drain's, or heartbeats, Events or notifications. Search the log "
+            'group for "side effect failed", and run `nodetender doctor`.',
+            minutes=2,
+        )
         self._add(
             "LongPause",
             self._signals.one(metrics.LONG_PAUSES, "Maximum"),

@@ -51,6 +51,7 @@ def for_consumer(role: iam.Role, settings: Settings, queues: Queues) -> None:
     if topic := settings.notifications.topic_arn:
         _allow(role, ["sns:Publish"], [topic])
         _allow_key_of(role, ["kms:Decrypt", "kms:GenerateDataKey"], "sns", "aws:sns:topicArn", [topic])
+    _allow_secrets(role, [settings.notifications.webhook_secret])
 
 
 def for_sweep(role: iam.Role, queues: Queues, tracking_rules: Sequence[events.CfnRule]) -> None:
@@ -102,12 +103,12 @@ def _reach(role: iam.Role, clusters: Clusters) -> None:
     )
     _allow(role, ["eks:DescribeCluster"], described)
     _allow(role, ["sts:AssumeRole"], (cluster.role_arn for cluster in listed))
+    _allow_secrets(role, (cluster.kubeconfig_secret for cluster in listed))
+
+
+def _allow_secrets(role: iam.Role, arns: Iterable[str | None]) -> None:
     # A secret may be named without the six characters that end its ARN, but IAM matches the whole.
-    secrets = [
-        arn if re.search(r"-[0-9A-Za-z]{6}$", arn) else f"{arn}-??????"
-        for arn in (cluster.kubeconfig_secret for cluster in listed)
-        if arn
-    ]
+    secrets = [arn if re.search(r"-[0-9A-Za-z]{6}$", arn) else f"{arn}-??????" for arn in arns if arn]
     _allow(role, ["secretsmanager:GetSecretValue"], secrets)
     _allow_key_of(role, ["kms:Decrypt"], "secretsmanager", "SecretARN", secrets)
 

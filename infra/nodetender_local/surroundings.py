@@ -22,6 +22,8 @@ def provide_targets(settings: model.Settings, cloud: Cloud) -> None:
     for arn in filter(None, (settings.notifications.topic_arn, settings.alarm_topic_arn)):
         region, _, name = arn.split(":")[3:]
         cloud.client("sns", region=region).create_topic(Name=name)
+    if webhook := settings.notifications.webhook_secret:
+        _store_secret(webhook, "Put a URL here.", cloud)
 
 
 def provide_way_in(listed: model.Cluster, cluster: Cluster, cloud: Cloud, roles: dict[str, str]) -> None:
@@ -46,8 +48,10 @@ def _store_kubeconfig(arn: str, cluster: Cluster, cloud: Cloud) -> None:
     path = f"/api/v1/namespaces/{rbac.LEASE_NAMESPACE}/secrets/{rbac.TOKEN_SECRET}"
     token = wait_for(lambda: cluster.get(path).get("data", {}).get("token"), "the ServiceAccount's token")
     context = cluster.admin_context._replace(token=base64.b64decode(token).decode())
+    _store_secret(arn, kubeconfig.render(context), cloud)
+
+
+def _store_secret(arn: str, text: str, cloud: Cloud) -> None:
     region, name = arn.split(":")[3], re.sub(r"-[0-9A-Za-z]{6}$", "", arn.split(":")[6])
-    cloud.client("secretsmanager", region=region).create_secret(
-        Name=name, SecretString=kubeconfig.render(context)
-    )
+    cloud.client("secretsmanager", region=region).create_secret(Name=name, SecretString=text)
     secretsmanager_backends[ACCOUNT][region].secrets[name].arn = arn  # moto makes up its own ending

@@ -49,6 +49,11 @@ class Deployment:
     tracking_rules: tuple[str, ...] = ()
     cluster_names: Mapping[str, str] = field(default_factory=dict)  # stand-in in the settings -> real name
 
+    @property
+    def account(self) -> str:
+        """A queue's URL ends in its account and its name."""
+        return self.warnings_queue.split("/")[-2]
+
     def to_environment(self) -> dict[str, str]:
         return {
             "POWERTOOLS_SERVICE_NAME": self.name,

@@ -43,9 +43,16 @@ def stack_with_every_option():
             {"name": "k3s", "kubeconfig_secret": ARN("secretsmanager", "secret:k3s-AbCdEf")},
         ],
         track_instances=True,
-        notifications={"events": True, "topic_arn": ARN("sns", "drains")},
+        notifications={
+            "events": True,
+            "topic_arn": ARN("sns", "drains"),
+            "webhook_secret": ARN("secretsmanager", "secret:chat-AbCdEf"),
+        },
     )
     with LocalStack(settings, pollers=False, schedules=False, region="eu-west-1") as stack:
+        # The right to read the secret stays. A test that wants the webhook must first give it a listener.
+        unhooked = settings.notifications.model_copy(update={"webhook_secret": None})
+        stack.settings = stack.settings.model_copy(update={"notifications": unhooked})
         yield stack
 
 

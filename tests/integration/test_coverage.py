@@ -56,3 +56,17 @@ def test_a_pause_of_a_day_is_counted(world, hours, long):
     world.sweep()
 
     assert world.count("LongPauses") == long
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_a_hook_whose_instance_seems_to_have_an_uncovered_node_is_told_of(world, tagged):
+    instance, never_joined = world.instance(tagged=tagged), world.instance()
+    name = instance.dns_name.partition(".")[0]
+    node = node_with(world, f"k3s://{name}", name=name)
+
+    world.scale_in(instance, never_joined)
+    world.wait(10)
+
+    [line] = [line for line in world.logged("decision") if line.get("error")]
+    assert (line["instance"], line["node"], line["levelname"]) == (instance.id, name, "WARNING")
+    assert (world.count("UncoveredNodes"), world.is_untouched(node)) == (1, True)

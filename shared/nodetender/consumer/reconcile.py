@@ -9,9 +9,11 @@ from nodetender.consumer.apply import Applier, retry_on_conflict
 from nodetender.consumer.batch import Batch
 from nodetender.consumer.machines import tend_machines
 from nodetender.consumer.observe import Observer
+from nodetender.consumer.uncovered import seeming_node
 from nodetender.core import reads
 from nodetender.core.hand_on import follow_up, why_redelivered
 from nodetender.core.model.actions import Heartbeat, Write
+from nodetender.core.model.kinds import Kind
 from nodetender.core.model.notices import Hook
 from nodetender.core.model.objects import Lease
 from nodetender.core.model.observed import Observed
@@ -61,6 +63,7 @@ class Reconciler:
             return dict.fromkeys(unproven, self._ec2_failure)
         if not is_ours:
             self._reporter.foreign(sorted(self._locator.unanswered))
+        self._tell_if_uncovered()
         return self._follow_up_in_place(self._in_place) if self._in_place else {}
 
     def _tend_node(self) -> bool:
@@ -159,6 +162,17 @@ class Reconciler:
         """The Node's labels, which choose its policy, cannot be read."""
         policies = self._batch.fleet.settings.policies_in(cluster.config)
         return max(policies, key=lambda policy: (policy.mode is Mode.ACT, policy.hook_timeout))
+
+    def _tell_if_uncovered(self) -> None:
+        located, instance = self._located, self._locator.instance
+        has_hook = any(notice.kind is Kind.HOOK for notice in self._work.notices)
+        if not (has_hook and instance) or (located and (located.node or located.claims)):
+            return
+        if seeming := seeming_node(
+            self._batch.fleet, instance, located.cluster if located else None, self._batch.now()
+        ):
+            # Where the hook is not answered, as in a dry run, the sweep brings it again each minute.
+            self._reporter.uncovered(seeming, notifies=self._mode is Mode.ACT)
 
     def _tend_machines(self) -> bool:
         if not self._work.state_changes or self._mode is Mode.IGNORE or self._ec2_failure:

@@ -119,6 +119,17 @@ class Reporter:
     def post_carried_events(self, cluster: LiveCluster) -> None:
         self._post(cluster, (event for one in self._work.requests.values() for event in one.announcements))
 
+    def uncovered(self, seeming: Located, *, notifies: bool) -> None:
+        text = (
+            f"Auto Scaling ends {self._work.instance_id} undrained. It seems to be {self._where(seeming)}, "
+            "whose provider ID does not name it. Run `nodetender doctor`."
+        )
+        self._telemetry.count(metrics.UNCOVERED_NODES)
+        self.log(seeming, Result("its Node is not covered"), "nothing", error=Failure(text))
+        if notifies:
+            detail = self._subject(seeming) | {"reason": "hook", "text": text}
+            self._batch.notifications.append(Notification("Node Not Covered", {"schema": 1, **detail}))
+
     def foreign(self, unanswered: Sequence[str]) -> None:
         why = "the instance is in none of our clusters"
         if unanswered:
@@ -187,7 +198,8 @@ class Reporter:
             "deleted": finished.deleted,
             "stayed": finished.stayed,
             "seconds_left": finished.seconds_left,
-            "text": f"Finished with {self._where(located)}: {wording.outcome_in_words(finished)}",
+            "text": f"Finished with {self._where(located)} ({wording.describe(finished.reason)}): "
+            f"{wording.outcome_in_words(finished)}",
         }
         self._tell(located, "outcome", "Disruption Finished", detail)
 

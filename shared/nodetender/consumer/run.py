@@ -14,7 +14,7 @@ from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
 from nodetender import metrics
 from nodetender.aws.ec2 import Ec2
-from nodetender.aws.notifier import notify
+from nodetender.aws.notifier import Notifier
 from nodetender.aws.queues import Queues
 from nodetender.clock import wait_until
 from nodetender.consumer import report
@@ -73,6 +73,7 @@ class Consumer:
     def __init__(self, fleet: Fleet, deployment: Deployment) -> None:
         self.fleet, self.telemetry, self.now = fleet, Telemetry(deployment.name), fleet.now
         self._queues = Queues(fleet.aws, deployment)
+        self._notifier = Notifier(fleet.aws, fleet.settings.notifications, deployment.account)
         self._scope = Scope(fleet.aws.region, fleet.settings.hook_names)
         self._workers = ThreadPoolExecutor(32)
         self._callers = ThreadPoolExecutor(16)  # apart from the workers, which wait for them
@@ -233,7 +234,7 @@ class Consumer:
         return True
 
     def _notify(self, batch: Batch) -> None:
-        for failure in notify(self.fleet.aws, self.fleet.settings.notifications, batch.notifications):
+        for failure in self._notifier.send(batch.notifications):
             self.telemetry.side_effect_failed(failure)
 
     def _back_off(self, message: Message, failure: BaseException) -> None:

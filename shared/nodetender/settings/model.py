@@ -165,6 +165,12 @@ class Network(Section):
 class Notifications(Section):
     events: bool = Field(False, description="Put a started and a finished event on the default event bus.")
     topic_arn: TopicArn | None = Field(None, description="Publish the same as readable text to this topic.")
+    webhook_secret: SecretArn | None = Field(
+        None, description="Post that text to the URL in this secret, such as a Slack incoming webhook's."
+    )
+    only: Annotated[Literal["all", "problems"], BeforeValidator(lambda word: str(word).strip().lower())] = (
+        Field("all", description="With problems, starts and routine ends are left out.")
+    )
 
 
 class Settings(Section):
