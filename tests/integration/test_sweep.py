@@ -6,10 +6,13 @@ from datetime import timedelta
 
 import pytest
 
+from nodetender.core.model.workloads import HASH_LABEL, RELEASED_LABEL
 from nodetender.errors import Failure
 from nodetender_local import builders
 from nodetender_local.aws.gateway import Refusal
+from nodetender_local.kube.client import has_condition, path_of
 from nodetender_local.loopback import Reply
+from nodetender_local.waiting import wait_for
 from tests.equipment.proxy import proxied
 from tests.equipment.webhooks import NODE_UPDATES, down, webhook
 
@@ -322,3 +325,23 @@ def test_a_lost_hook_before_a_root_volume_replacement_is_taken_up(world):
 
     assert world.is_going(pod)
     assert world.hook_of(instance).result == "CONTINUE"
+
+
+@pytest.mark.parametrize("ready", [True, False])
+def test_a_released_pod_that_no_drain_sees_to_is_given_back(world, ready):
+    _, node = world.plain_node()
+    world.cluster.create(builders.deployment("web", 1, world.namespace))
+    pods = f"/api/v1/namespaces/{world.namespace}/pods"
+    [pod] = wait_for(lambda: [one for one in world.cluster.items(pods) if has_condition(one, "Ready")])
+    hash = pod["metadata"]["labels"][HASH_LABEL]
+    world.cluster.patch(pod, {"metadata": {"labels": {HASH_LABEL: None, RELEASED_LABEL: hash}}})
+    if not ready:
+        world.not_ready(node)
+    wait_for(lambda: world.cluster.items(f"/api/v1/pods?labelSelector={RELEASED_LABEL}&resourceVersion=0"))
+
+    assert world.sweep() == 1
+    world.wait(5)
+
+    assert not world.cluster.items(f"{pods}?labelSelector={RELEASED_LABEL}")
+    assert ("PATCH", path_of(pod)) in world.writes()
+    world.cluster.delete(builders.namespace(world.namespace))

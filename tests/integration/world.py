@@ -177,7 +177,6 @@ class World:
         raise AssertionError("the queues never run dry")
 
     def invoke(self, event, consumer=None):
-        self.invoked_at = self.now()
         with self.collecting_metrics():
             response = (consumer or self.consumer).consume(event["Records"], consume.SETTLING_SECONDS + 20)
         self.failed += [item["itemIdentifier"] for item in response["batchItemFailures"]]

@@ -73,13 +73,10 @@ class Locator:
         if located := self._first_of(known, guess=False, scan=False):
             return located
         self.read_hints(briefly=self.urgent)
-        tagged = self._tagged()
-        vpc_id = self.instance and self.instance.vpc_id
-        nearby = [cluster for cluster in clusters if vpc_id and cluster.api.vpc_id == vpc_id]
-        likely = tagged or nearby or (clusters if len(clusters) == 1 else [])
+        likely = self._likely(clusters)
         if located := self._first_of(likely, guess=True, scan=True):
             return located
-        self._raise_if_unanswered([*tagged, *known])
+        self._raise_if_unanswered([*self._tagged(), *known])
         # Guessing names everywhere would make each foreign event cost a call to every cluster.
         if located := self._first_of([c for c in clusters if c not in likely], guess=self.urgent, scan=True):
             return located
@@ -112,6 +109,11 @@ class Locator:
     def _tagged(self) -> list[LiveCluster]:
         names = self.instance.cluster_names if self.instance else ()
         return [self.fleet.clusters[name] for name in sorted(names) if name in self.fleet.clusters]
+
+    def _likely(self, clusters: list[LiveCluster]) -> list[LiveCluster]:
+        vpc_id = self.instance and self.instance.vpc_id
+        nearby = [cluster for cluster in clusters if vpc_id and cluster.api.vpc_id == vpc_id]
+        return self._tagged() or nearby or (clusters if len(clusters) == 1 else [])
 
     def _is_remembered_in(self, cluster: LiveCluster) -> bool:
         return any(index.knows(self.work.instance_id) for index in (cluster.nodes, cluster.claims))
@@ -164,52 +166,50 @@ class Locator:
 
     def _at(self, cluster: LiveCluster, node: str | None, claims: Sequence[str]) -> Located:
         """Where they were last found. A Node that has left its name is gone, so it is not sought."""
-        if node:
-            cluster.nodes.remember(self.work.instance_id, node)
-        return self._read(cluster, [], claims, scan=not node, had_node=bool(node))
+        if not node:
+            return self._read(cluster, [], claims, scan=True)
+        cluster.nodes.remember(self.work.instance_id, node)
+        nodes = cluster.nodes.get(self.work.instance_id)
+        found = self._claims(cluster, claims, nodes) if nodes or claims else ()
+        return Located(cluster, current_node(nodes), found)
 
     def _read(
-        self,
-        cluster: LiveCluster,
-        names: Sequence[str],
-        claim_names: Sequence[str],
-        *,
-        scan: bool,
-        had_node: bool = False,
+        self, cluster: LiveCluster, names: Sequence[str], claim_names: Sequence[str], *, scan: bool
     ) -> Located:
-        instance_id = self.work.instance_id
-        force = self.urgent and self._is_expected_in(cluster)
+        instance_id, force = self.work.instance_id, self._may_force_a_scan(cluster)
         nodes = cluster.nodes.get(instance_id, names)
-        if had_node and not nodes and not claim_names:
-            return Located(cluster)
-        owners = [name for node in nodes for name in node.claim_names]
-        claims = self._claims(cluster, [*owners, *claim_names], nodes, force=force)
-        if not nodes and not had_node:
-            nodes = cluster.nodes.get(instance_id, filter(None, (claim.node_name for claim in claims)))
-        if not nodes and not had_node and (scan or claims):
-            since = self.since if claims else self._nodes_since(cluster)
-            nodes = cluster.nodes.find(instance_id, since, force=force or (self.urgent and bool(claims)))
-        elif force and not had_node and nodes and all(node.not_ready_since for node in nodes):
+        claims = self._claims(cluster, claim_names, nodes)
+        nodes = nodes or cluster.nodes.get(instance_id, filter(None, (one.node_name for one in claims)))
+        if not nodes and claims:
+            nodes = cluster.nodes.find(instance_id, self.since, force=self.urgent)
+        elif not nodes and scan:
+            nodes = cluster.nodes.find(instance_id, self._nodes_since(cluster), force=force)
+        elif force and nodes and all(node.not_ready_since for node in nodes):
             # The instance may have a newer Node, under another name.
             with suppress(Failure):
                 cluster.nodes.rescan(self.since, force=True)
                 nodes += cluster.nodes.get(instance_id, besides=nodes)
-        return Located(cluster, current_node(nodes), tuple(claims))
+        return Located(cluster, current_node(nodes), claims)
+
+    def _may_force_a_scan(self, cluster: LiveCluster) -> bool:
+        return self.urgent and self._is_expected_in(cluster)
 
     def _claims(
-        self, cluster: LiveCluster, names: Sequence[str], nodes: Sequence[Node], *, force: bool
-    ) -> list[NodeClaim]:
+        self, cluster: LiveCluster, names: Sequence[str], nodes: Sequence[Node]
+    ) -> tuple[NodeClaim, ...]:
         index, instance_id = cluster.claims, self.work.instance_id
-        claims = index.get(instance_id, names)
+        owners = [name for node in nodes for name in node.claim_names]
+        claims = index.get(instance_id, [*owners, *names])
         since = self.settled_by(min((found.created for found in (*nodes, *claims)), default=None))
+        is_warned_node = self.urgent and bool(nodes)
         try:
             # An instance seldom has a second claim, so that is looked for only when a scan can be spared.
-            index.rescan(since, force=not claims and (force or (self.urgent and bool(nodes))))
+            index.rescan(since, force=not claims and (is_warned_node or self._may_force_a_scan(cluster)))
         except (NotYet, Failure):
             # A live notice's cordon does not wait for the scan: its follow-ups try again.
-            if not (claims or (nodes and self.urgent)):
+            if not (claims or is_warned_node):
                 raise
-        return [*claims, *index.get(instance_id, besides=claims)]
+        return (*claims, *index.get(instance_id, besides=claims))
 
 
 def node_names(cluster: LiveCluster, instance: Instance) -> list[str]:

@@ -197,7 +197,8 @@ class _Comparer:
             ):
                 observed = replace(observed, kubelet_lease=inventory.cluster.api.kubelet_lease(node))
             in_service = self._members is not None and self._members.get(id, _NO_GROUP).state == "InService"
-            yield Suspect(id, observed, policy, self._hooks.get(id, ()), in_service)
+            has_released_pods = bool(node and node.name in inventory.released_on)
+            yield Suspect(id, observed, policy, self._hooks.get(id, ()), in_service, has_released_pods)
 
     def _changed_machines(self, inventory: Inventory, machines: list[AWSMachine]) -> Iterator[Finding]:
         for machine in () if inventory.lease.paused else machines:

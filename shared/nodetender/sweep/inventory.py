@@ -28,6 +28,7 @@ class Inventory:
     troubled: dict[str, list[Node]] = field(default_factory=dict)  # not Ready, or marked
     claims: dict[str, list[str]] = field(default_factory=dict)
     machines: list[AWSMachine] = field(default_factory=list)
+    released_on: set[str] = field(default_factory=set)  # the Nodes that run a released pod
     nameless: list[str] = field(default_factory=list)  # long not Ready, with no provider ID
     unread: dict[type, Failure] = field(default_factory=dict)  # the kinds that were not listed to the end
 
@@ -44,7 +45,9 @@ class Inventory:
         return instance_id in self.ready or instance_id in self.troubled or instance_id in self.claims
 
     def suspect_ids(self) -> set[str]:
-        return {*self.troubled, *(self.claims.keys() - self.ready.keys()), *self.lease.slots}
+        with_released_pods = (id for id, name in self.ready.items() if name in self.released_on)
+        nodeless = self.claims.keys() - self.ready.keys()
+        return {*self.troubled, *nodeless, *self.lease.slots, *with_released_pods}
 
     def can_judge(self, instance_id: str) -> bool:
         """After a list that broke off, a Node that was not seen may still be there."""

@@ -4,13 +4,16 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
 from nodetender.core.evidence.power import SILENCE
 from nodetender.core.model.mark import ANNOTATION
 from nodetender.core.model.objects import AWSMachine, Node, NodeClaim
-from nodetender.errors import Failure
+from nodetender.core.model.pods import Pod
+from nodetender.core.model.workloads import RELEASED_LABEL
+from nodetender.errors import Failure, Refused
 from nodetender.locate.fleet import LiveCluster
 from nodetender.sweep.inventory import Inventory
 
@@ -35,6 +38,7 @@ class Listing:
             Node: self._list_nodes,
             NodeClaim: self._list_claims,
             AWSMachine: self._list_machines,
+            Pod: self._list_released_pods,
         }
         late = Failure(f"{cluster.name}: did not answer within the sweep's time")
         self._inventory = Inventory(cluster, unread=dict.fromkeys(self._lists, late))
@@ -91,3 +95,9 @@ class Listing:
     def _list_machines(self) -> None:
         machines = self._api.all(AWSMachine, AWSMachine)
         self._inventory.machines = [one for one in machines if one.instance_id and not one.deletion]
+
+    def _list_released_pods(self) -> None:
+        # From the API server's cache, because etcd would read every pod to match a label.
+        pods = self._api.all(Pod, Pod, labelSelector=RELEASED_LABEL, resourceVersion=0)
+        with suppress(Refused):  # the RBAC of 0.1.0, under which none is ever released
+            self._inventory.released_on = {pod.node_name for pod in pods if pod.is_active}

@@ -19,12 +19,13 @@ class _Work:
     cluster: str | None
     instance_id: str
     what: tuple[str, ...]
+    has_released_pods: bool
 
     @classmethod
     def of(cls, finding: Finding) -> "_Work":
         request = finding.request
         what = (*(notice.kind for notice in request.notices), *map(str, finding.decision.writes))
-        return cls(request.cluster, request.instance_id, what)
+        return cls(request.cluster, request.instance_id, what, request.has_released_pods)
 
 
 class Repeats:

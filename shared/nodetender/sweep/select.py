@@ -13,6 +13,7 @@ from nodetender.core.model.observed import NoInstance, Observed
 from nodetender.core.model.policy import Mode, Policy
 from nodetender.core.model.requests import Request, Work
 from nodetender.core.model.result import Result
+from nodetender.core.phase import Phase, phase_of
 from nodetender.core.plan import plan
 
 # Auto Scaling's answer may trail a hook that has only just begun.
@@ -28,6 +29,7 @@ class Suspect:
     policy: Policy
     waiting_hooks: tuple[Hook, ...] = ()
     in_service: bool = False  # or in no group at all
+    has_released_pods: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,22 +47,18 @@ def findings(
     freed, holders = False, lease.slots
     for suspect in sorted(suspects, key=lambda one: (one.instance_id not in holders, _soonest(one, now))):
         observed = replace(suspect.observed, lease=lease)
-        request = Request.about(
-            suspect.instance_id,
-            notices=_news(suspect, now, missing=suspect.instance_id in missing),
-            cluster=cluster,
-            node=observed.node and observed.node.name,
-            claims=tuple(claim.name for claim in observed.claims),
-            swept=True,
-        )
+        request = _request(cluster, suspect, lease, now, missing=suspect.instance_id in missing)
         decision = plan(Work({"sweep": request}), observed, suspect.policy, now)
         writes = [write for write in decision.writes if _is_wanted(write, request, lease)]
         slots = [write for write in writes if isinstance(write, WriteSlot)]
         dry_run = suspect.policy.mode is Mode.DRY_RUN
-        if writes:
+        if request.has_released_pods:
+            decision = replace(decision, why="a released pod has no owner, and no drain sees to it")
+        if writes or request.has_released_pods:
             yield Finding(request, decision, freed and any(slot.taken for slot in slots), dry_run)
         for slot in () if dry_run else slots:
-            lease, freed = slot.lease, freed or not slot.taken
+            lease = slot.lease
+            freed |= not slot.taken
 
 
 def vouch_for_missing(
@@ -87,31 +85,51 @@ def _would_act_if_gone(suspect: Suspect, now: datetime) -> bool:
     return bool(plan(Work({"sweep": request}), suspect.observed, suspect.policy, now).writes)
 
 
+def _request(cluster: str, suspect: Suspect, lease: Lease, now: datetime, *, missing: bool) -> Request:
+    node = suspect.observed.node
+    return Request.about(
+        suspect.instance_id,
+        notices=_news(suspect, now, missing=missing),
+        cluster=cluster,
+        node=node and node.name,
+        claims=tuple(claim.name for claim in suspect.observed.claims),
+        swept=True,
+        has_released_pods=_has_untended_pods(suspect, lease),
+    )
+
+
+def _has_untended_pods(suspect: Suspect, lease: Lease) -> bool:
+    node = suspect.observed.node
+    is_draining = phase_of(node.mark if node else None) is Phase.DRAINING and not lease.paused
+    return suspect.has_released_pods and not is_draining
+
+
 def _news(suspect: Suspect, now: datetime, *, missing: bool) -> tuple[Notice, ...]:
     """Only what the Node's mark does not already say."""
-    recorded = _recorded(suspect)
-    dates = {(reason.kind, reason.deadline) for reason in recorded}
-    # One that went to a warm pool can meet the same hook again when it is terminated from there.
-    hooks = {(reason.hook.name, reason.hook.to_warm_pool) for reason in recorded if reason.hook}
+    gone = [Notice(kind=Kind.MISSING, time=now)] if missing else []
+    return (*_maintenance_news(suspect, now), *_hook_news(suspect, now), *gone)
+
+
+def _maintenance_news(suspect: Suspect, now: datetime) -> Iterator[Notice]:
+    dates = {(reason.kind, reason.deadline) for reason in _recorded(suspect)}
     just_restarted = suspect.observed.restarted and now - suspect.observed.restarted < _SCHEDULE_LAG
-    news = [
-        notice
-        for notice in suspect.observed.scheduled
-        if notice.over == ((notice.kind, notice.deadline) in dates) and (notice.over or not just_restarted)
-    ]
+    for notice in suspect.observed.scheduled:
+        is_recorded = (notice.kind, notice.deadline) in dates
+        if is_recorded if notice.over else not (is_recorded or just_restarted):
+            yield notice
+
+
+def _hook_news(suspect: Suspect, now: datetime) -> Iterator[Notice]:
     # An unreadable mark cannot say who is on a hook, so each sweep would start one more chain of follow-ups.
-    unreadable = suspect.observed.node and suspect.observed.node.mark_is_unreadable
-    waiting = [
-        hook
-        for hook in suspect.waiting_hooks
-        if (hook.name, hook.to_warm_pool) not in hooks and not unreadable
-    ]
-    news += [Notice(kind=Kind.HOOK, time=now, hook=hook) for hook in waiting]
-    if hooks and suspect.in_service:
-        news.append(Notice(kind=Kind.IN_SERVICE, time=now - _AUTO_SCALING_LAG))
-    if missing:
-        news.append(Notice(kind=Kind.MISSING, time=now))
-    return tuple(news)
+    if suspect.observed.node and suspect.observed.node.mark_is_unreadable:
+        return
+    # One that went to a warm pool can meet the same hook again when it is terminated from there.
+    recorded = {(reason.hook.name, reason.hook.to_warm_pool) for reason in _recorded(suspect) if reason.hook}
+    for hook in suspect.waiting_hooks:
+        if (hook.name, hook.to_warm_pool) not in recorded:
+            yield Notice(kind=Kind.HOOK, time=now, hook=hook)
+    if recorded and suspect.in_service:
+        yield Notice(kind=Kind.IN_SERVICE, time=now - _AUTO_SCALING_LAG)
 
 
 def _is_wanted(write: Write, request: Request, lease: Lease) -> bool:

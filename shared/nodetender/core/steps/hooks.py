@@ -49,6 +49,9 @@ def completions(
     context: PlanContext, drain: Drain | None, progress: Progress | None, after: tuple[Action, ...]
 ) -> list[Complete]:
     ended = [reason.time for reason in context.reasons if reason.kind is Kind.TERMINATED]
+    # The hook's own follow-up never hears of the termination. It only finds the Node gone.
+    if not context.observed.node and context.mark and context.mark.requeue_at:
+        ended.append(context.mark.requeue_at)
     best_effort = any(context.now > time + LAST_TRY for time in ended)
     return [
         Complete(hook, after=after, best_effort=best_effort)
