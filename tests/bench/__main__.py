@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 from tests.bench import report
-from tests.bench.cases import cold_start, drain, event, export, storm, sweep
+from tests.bench.cases import cold_start, drain, event, export, outage, storm, sweep
 from tests.bench.figures import Wrong
 from tests.bench.rig import Rig
 
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "fleet": event.by_fleet_size,
     "sweep": sweep.measure,
     "export": export.measure,
+    "outage": outage.measure,
 }
 
 

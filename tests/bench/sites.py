@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from string import ascii_lowercase
 
 from nodetender.kube import rbac
 from nodetender.settings import Settings
@@ -42,11 +43,12 @@ class Site(ControlPlane):
         self.settle()
 
     @contextmanager
-    def with_pods(self, counts):
-        """Takes how many each host gets. Inside the block, `restore` brings the pods back too."""
+    def with_pods(self, *counts):
+        """Takes how many each host gets, in groups that share no Deployment. `restore` brings them back."""
         without = dict(self._store.wanted)
         try:
-            self.pods = workloads.add(self.cluster, self._store, counts)
+            for team, group in zip(ascii_lowercase, counts, strict=False):
+                self.pods |= workloads.add(self.cluster, self._store, group, team)
             self.restore()
             yield
         finally:

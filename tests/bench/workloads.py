@@ -30,15 +30,16 @@ class Pod(NamedTuple):
         return "POST", f"{PODS}/{self.name}/eviction"
 
 
-def add(cluster, store, counts):
+def add(cluster, store, counts, team):
     """Takes how many pods each host gets, and gives its pods. They exist from the next `store.restore`.
 
+    `team` is one letter, which sets these Deployments apart from those of another call.
     No two pods of a Node are of one Deployment, and neighbouring Nodes share none if there are enough.
     """
     groups, most = math.ceil(len(counts) / REPLICAS), max(counts.values())
     pods = {}
     for at, (host, count) in enumerate(counts.items()):
-        apps = [f"app-{at % groups * most + slot:05}" for slot in range(count)]
+        apps = [f"app-{team}{at % groups * most + slot:04}" for slot in range(count)]
         pods[host] = [Pod(f"{app}-{host.id}", _uid(), app) for app in apps]
 
     first = next(iter(counts))

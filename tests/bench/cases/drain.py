@@ -32,7 +32,7 @@ def slow_server(rig):
     site = rig.site("small")
     warming, *warned = site.hosts[:3]
     timings = {host: [] for host in warned}
-    with site.with_pods(dict(zip((warming, *warned), (FEW, MANY, FEW), strict=True))):
+    with site.with_pods({warming: FEW}, {warned[0]: MANY}, {warned[1]: FEW}):
         for _ in rig.rounds:
             for host in warned:
                 consumer, sides = rig.probed(rig.consumer, site.name), ([warming], [host])
@@ -46,7 +46,7 @@ def _against_the_floor(rig, count, pods_each, aftermath_seconds):
     site = rig.site("medium")
     sides = warming, warned = race.split(rig, site, count)
     ours, floor, twice = [], [], []
-    with site.with_pods(dict.fromkeys(warming + warned, pods_each)):
+    with site.with_pods(dict.fromkeys(warming, pods_each), dict.fromkeys(warned, pods_each)):
         evictions = site.evictions(warned)
         for _ in rig.rounds:
             consumer = rig.probed(rig.consumer, site.name)

@@ -33,9 +33,10 @@ def of_claims(rig):
     """1,000 warnings on 5,000 NodeClaims, 5 ms away, until all deletes are accepted"""
     site = rig.site("karpenter")
     sides = warming, warned = race.split(rig, site, rig.scaled(WARNINGS))
-    floor, default = [], []
-    with site.with_pods(dict.fromkeys(warming + warned, PODS_EACH)):
+    floor, without, default = [], [], []
+    with site.with_pods(dict.fromkeys(warming, PODS_EACH), dict.fromkeys(warned, PODS_EACH)):
         for _ in rig.rounds:
+            without.append(_our_claims(rig, site, sides, policy={"replace_first": False}))
             client, messages = floors.minimal_client(rig, site), partial(floors.claim_deletes, site)
             with race.run(rig, site, client, messages, _deletes, sides, FAR_SECONDS) as until:
                 floor.append(until(_deletes(warned)))
@@ -44,6 +45,9 @@ def of_claims(rig):
             default.append(_our_claims(rig, site, sides))
 
     name = f"{len(warned):,} of {len(site.hosts):,} NodeClaims deleted"
+    deleted, cordoned, _ = zip(*without, strict=True)
+    yield ratio(f"{name}, with `replace_first: false`", deleted, floor, 1.5)
+    yield ratio("The same, until their Nodes are cordoned too", cordoned, floor)
     deleted, _, peaks = zip(*default, strict=True)
     yield ratio(f"{name}, by default, with {PODS_EACH} pods each", deleted, floor)
     yield Figure("Peak memory of the consumer meanwhile", "MB", peaks, FUNCTION_MEGABYTES)
