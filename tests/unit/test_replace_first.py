@@ -148,7 +148,9 @@ def test_a_released_pod_whose_deployment_is_gone_is_ended_past_its_pdb():
     world.tell(maintenance())
     world.wait(MINUTE)
 
-    world.pods.workloads = {key: replace(one, deployment=None) for key, one in world.pods.workloads.items()}
+    world.pods.workloads = {
+        key: replace(one, deployment=None, replica_set=None) for key, one in world.pods.workloads.items()
+    }
     world.wait(MINUTE)
 
     assert world.pod_names == set()

@@ -54,10 +54,13 @@ def _with_answers(mark: Mark, applied: Applied) -> Mark:
     if not (progress := mark.progress):
         return mark
     unreleased = {write.pod.key for write in applied.turned_down(Release)}
+    # One broken connection must not cost a service its only pod, so a release gets a second try.
+    twice = unreleased.intersection(progress.release_failed)
     update = {
         "blocked": progress.blocked | applied.refused,
         "deleted": tuple(sorted({*progress.deleted, *(write.pod.key for write in applied.done(DeletePod))})),
-        "not_replaceable": tuple(sorted({*progress.not_replaceable, *unreleased})),
+        "release_failed": tuple(sorted({*progress.release_failed, *unreleased})),
+        "not_replaceable": tuple(sorted({*progress.not_replaceable, *twice})),
     }
     return mark.model_copy(update={"progress": progress.model_copy(update=update)})
 

@@ -112,7 +112,7 @@ def workloads(context: PlanContext) -> list[Pod]:
 def siblings(workload: Workload, here: Iterable[Pod]) -> bool:
     """To pair released pods with replacements, or to count the Ready ones where some are not."""
     replica_set = workload.replica_set
-    if not (replica_set and workload.deployment):
+    if not replica_set:
         return False
     is_short = replica_set.ready < replica_set.replicas
     return any(

@@ -36,8 +36,10 @@ class Workloads:
     def read(self, key: str, here: Sequence[Pod]) -> Workload:
         """`here` are that ReplicaSet's pods on the Node."""
         namespace, _, name = key.partition("/")
+        # A pod that is given back to a ReplicaSet which has just been deleted would run for ever.
+        get = self._api.get if any(map(is_released, here)) else self._get
         try:
-            replica_set = self._get(ReplicaSet, name, namespace)
+            replica_set = get(ReplicaSet, name, namespace)
             owner = replica_set and replica_set.controller
             deployment = (
                 self._get(Deployment, owner.name, namespace) if owner and owner.kind == "Deployment" else None

@@ -70,6 +70,8 @@ def merge(intents: Sequence[Intent]) -> Intent | None:
         return next(iter(intents), None)
     emptying = [one for one in intents if one.empties_node] or intents
     least = {field.name: min(getattr(one.terms, field.name) for one in emptying) for field in fields(Terms)}
+    # This one goes with its deadline: a warning leaves a PDB half its notice, also after `hook_timeout`.
+    least["last_call_from"] = min((one.terms.deadline, one.terms.last_call_from) for one in emptying)[1]
     return replace(
         max(intents, key=_strength),
         evicts=max(one.evicts for one in intents),

@@ -21,6 +21,7 @@ from nodetender.core.model.workloads import (
 )
 
 REPLACE_FIRST = "nodetender.io/replace-first"
+ROLLING_OUT = "its Deployment is rolling out"
 SMALL = 3  # replicas. A larger Deployment hardly misses one pod.
 
 
@@ -44,19 +45,21 @@ def why_not_replaced(pod: Pod, workload: Workload, *, is_held: bool) -> str | No
         return "it is not a Deployment's"
     if not deployment.allows_an_extra_pod:
         return "its Deployment's strategy allows no extra pod"
-    if deployment.is_rolling_out(replica_set) or deployment.deletion or not replica_set.replicas:
-        return "its Deployment is rolling out"
     if deployment.replicas > SMALL and not is_held and pod.says(REPLACE_FIRST) != "true":
         return f"its Deployment has more than {SMALL} replicas"
+    if deployment.is_rolling_out(replica_set) or deployment.deletion or not replica_set.replicas:
+        return ROLLING_OUT
     return None
 
 
 def is_orphaned(record: ReleaseRecord, workload: Workload) -> bool:
     """Unreleased, the pod would be gone by now. A rollout ends with the old ReplicaSet at zero."""
     replica_set, deployment = workload.replica_set, workload.deployment
-    if not (replica_set and deployment):
+    if not replica_set:
         return not workload.forbidden
-    is_going = bool(replica_set.deletion or deployment.deletion) or not replica_set.replicas
+    # After `kubectl delete deployment --cascade=orphan`, the ReplicaSet names no owner and lives on.
+    loses_its_owner = replica_set.controller and (not deployment or deployment.deletion)
+    is_going = bool(replica_set.deletion or loses_its_owner) or not replica_set.replicas
     return is_going or replica_set.uid != record.replica_set_uid
 
 

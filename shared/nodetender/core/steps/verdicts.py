@@ -179,6 +179,15 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
     return None
 
 
+def _left_to_its_rollout(pod: Pod, situation: Situation) -> Verdict | None:
+    """It cannot be released now, but the rollout replaces it first too, and voluntary work has the time."""
+    until = situation.terms.insists_from
+    if situation.now >= until or _why_not_replaced(pod, situation) != release.ROLLING_OUT:
+        return None
+    why = release.ROLLING_OUT
+    return Verdict(Do.WAIT, why, until, holds_claim=True, serves=True, blocked_by=why)
+
+
 def _left_to_karpenter(pod: Pod, situation: Situation) -> Verdict | None:
     node, intent = situation.observed.node, situation.intent
     if not intent.evicts or (intent.deletes_claims and node and node.has_taint("karpenter.sh/disrupted")):
@@ -217,6 +226,7 @@ FILTERS: tuple[Callable[[Pod, Situation], Verdict | None], ...] = (
     _left_to_finish,
     _held_under_a_hook,
     _replace_first,
+    _left_to_its_rollout,
     _left_to_karpenter,
     _behind_the_cordons,
     _goes_last,
