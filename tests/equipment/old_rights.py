@@ -22,3 +22,8 @@ def may(cluster, verb, resource):
     return cluster.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
         "allowed"
     ]
+
+
+def restore_rights(stack, cluster):
+    stack.grant()
+    wait_for(lambda: may(cluster, "patch", "pods"), "the authorizer to notice")

@@ -4,6 +4,7 @@ import pytest
 
 from nodetender.settings import Settings
 from nodetender_local.stack import LocalStack
+from tests.integration.workloads import Workloads
 from tests.integration.world import World, tidy
 
 ARN = "arn:aws:{}:eu-west-1:123456789012:{}".format
@@ -22,6 +23,14 @@ def _world(stack, monkeypatch):
 def world(stack, monkeypatch):
     """Its `cluster` is red."""
     yield from _world(stack, monkeypatch)
+
+
+@pytest.fixture
+def apps(world):
+    """Workloads under the real controllers. It stops the world's clock between waits."""
+    workloads = Workloads(world)
+    yield workloads
+    workloads.remove()
 
 
 @pytest.fixture(scope="module")

@@ -68,10 +68,10 @@ class Client:
     def delete(self, target: Object | str, **options: Any) -> Object:
         return self.request("DELETE", path_of(target), options)
 
-    def watch(self, path: str) -> Iterator[Object]:
-        """Every object as ADDED, then every change, until the connection ends."""
+    def watch(self, path: str, since: str = "0") -> Iterator[Object]:
+        """Every change until the connection ends: since a version, or else after every object as ADDED."""
         # Without a version the watch waits for the cache to catch up, which on etcd 3.4 it may never do.
-        target = f"{path}?watch=true&resourceVersion=0"
+        target = f"{path}?watch=true&resourceVersion={since}"
         stream = self._pool.urlopen("GET", target, headers=self._headers, preload_content=False, timeout=None)
         with stream:
             yield from map(json.loads, stream)
