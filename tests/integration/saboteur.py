@@ -1,5 +1,6 @@
 """Stands between a world's consumer and everything that it calls, and breaks one call."""
 
+import threading
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,6 +26,7 @@ class Saboteur:
     def __init__(self, world):
         self._world, self._invoke = world, world.invoke
         world.invoke = self._deliver
+        self._lock = threading.Lock()  # calls are made side by side
         # Containers share the AWS clients, which are slow to make and remember nothing.
         self._aws = world.fleet_of(world.stack.consumer).aws
         self._aws.session.events.register("before-call", self._before_aws)
@@ -69,6 +71,10 @@ class Saboteur:
 
     def _begin(self, call, error):
         """Raises if the call must not go out. Otherwise says whether its answer is to be lost."""
+        with self._lock:
+            return self._judge(call, error)
+
+    def _judge(self, call, error):
         if self._dead:
             raise error
         self.invocations[-1].append(call)

@@ -123,7 +123,7 @@ ENDS = {
 
 @pytest.mark.parametrize("flow", ENDS, ids=lambda flow: flow.__name__)
 def test_a_fault_at_any_call_leaves_the_end_state_of_a_clean_run(world, flow):
-    world.configure(clusters=[world.cluster.name])
+    world.configure(clusters=[world.cluster.name], policy={"load_balancer_wait": "5s"})
     budget = world.cluster.create(builders.disruption_budget("guarded", world.namespace, min_available=999))
     wait_for(lambda: world.cluster.get(budget)["status"].get("observedGeneration"), "the budget's status")
     saboteur = Saboteur(world)
