@@ -1,9 +1,10 @@
 """Observe: reads what `core/reads.py` says that this pass needs, and no more."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from nodetender.clock import wait_until
@@ -103,26 +104,24 @@ class Observer:
             return context.observed
         context = replace(context, observed=replace(context.observed, pods=pods))
         replaceable, held = reads.workloads(context), reads.held_pods(context)
+        namespaces = {pod.namespace for pod in (*replaceable, *held)}
+        # These begin first, because a read of a workload may wait for them.
+        pdbs = {one: self._begin(cluster.workloads.pdbs, one) for one in namespaces}
+        is_held = partial(reads.may_be_held, context, lambda namespace: pdbs[namespace].result())
         workloads = {
-            key: self._begin(cluster.workloads.read, key, here)
+            key: self._begin(cluster.workloads.read, key, here, is_held)
             for key, here in by_replica_set(replaceable).items()
         }
-        pdbs = [
-            self._begin(cluster.workloads.pdbs, one)
-            for one in {pod.namespace for pod in (*replaceable, *held)}
-        ]
         pdb_pods = [self._begin(cluster.workloads.pods_under_the_pdbs_of, held)] if held else []
         if context.has_begun_draining and context.is_draining:
             self._check_that_it_is_still(node)
 
-        left = (context.intent.terms.deadline - context.now) / 4 if context.intent else WORKLOAD_WAIT
-        patience = min(WORKLOAD_WAIT if context.has_begun_draining else PATIENCE, max(left, PATIENCE / 2))
-        wait_until(self.batch.now() + patience, [*workloads.values(), *pdbs, *pdb_pods], self.batch.now)
-        listed = [self._answer(one) for one in pdbs]
+        begun: list[Future[Any]] = [*workloads.values(), *pdbs.values(), *pdb_pods]
+        wait_until(self.batch.now() + _patience(context), begun, self.batch.now)
         return replace(
             context.observed,
             workloads={key: found for key, one in workloads.items() if (found := self._answer(one))},
-            pdbs=None if None in listed else tuple(pdb for some in listed for pdb in some or ()),
+            pdbs=self._all_of(pdbs.values()),
             pdb_pods=self._answer(pdb_pods[0]) if pdb_pods else None,
         )
 
@@ -148,6 +147,10 @@ class Observer:
     def _begin(self, read: Callable[..., T], *arguments: Any) -> Future[T]:
         return self.batch.lanes[self.located.cluster.name].reads.submit(read, *arguments)
 
+    def _all_of(self, lists: Iterable[Future[tuple[T, ...]]]) -> tuple[T, ...] | None:
+        answers = [self._answer(one) for one in lists]
+        return None if None in answers else tuple(item for some in answers for item in some or ())
+
     def _answer(self, read: Future[T]) -> T | None:
         """None for one that failed or is slow. The plan goes on without it, and says so."""
         try:
@@ -157,3 +160,8 @@ class Observer:
                 problem if str(problem) else Failure("a read was too slow")
             )
             return None
+
+
+def _patience(context: PlanContext) -> timedelta:
+    left = (context.intent.terms.deadline - context.now) / 4 if context.intent else WORKLOAD_WAIT
+    return min(WORKLOAD_WAIT if context.has_begun_draining else PATIENCE, max(left, PATIENCE / 2))

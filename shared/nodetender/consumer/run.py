@@ -35,6 +35,7 @@ from nodetender.telemetry import Telemetry
 SETTLING_SECONDS = 5  # kept back from the function's time, for sending follow-ups and settling
 FLUSH_SECONDS = 0.25  # the longest that a slow instance holds up another's follow-up
 FORWARD_SECONDS = 0.25  # the longest that a forward holds up its NodeClaim's delete
+STORM = 5  # instances in one batch
 
 Failures = dict[str, BaseException]  # by message id
 
@@ -139,7 +140,7 @@ class Consumer:
             jobs[self._workers.submit(self._other, batch, message, parsed)] = [message.id]
         for of_instance in requests.values():
             since = max(request.since or messages[id].sent for id, request in of_instance.items())
-            work = Work(of_instance, is_alone=len(requests) == 1)
+            work = Work(of_instance, is_alone=len(requests) == 1, in_storm=len(requests) >= STORM)
             jobs[self._workers.submit(self._reconcile, batch, work, min(since, self.now()))] = list(
                 of_instance
             )

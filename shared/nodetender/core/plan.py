@@ -21,7 +21,7 @@ from nodetender.core.ordering import Steps, in_order
 from nodetender.core.owner import owned_until
 from nodetender.core.rules import hook_terms, is_annotated_ignore, left_alone
 from nodetender.core.steps import hooks, load_balancers
-from nodetender.core.steps.claims import is_karpenters_own_doing
+from nodetender.core.steps.claims import goes_before_the_cordon, is_karpenters_own_doing
 from nodetender.core.steps.drain import Drain, drain_of
 from nodetender.core.steps.node import Change, change_to, node_patch
 from nodetender.core.steps.pods import strays_step
@@ -62,14 +62,15 @@ def _plan(context: PlanContext) -> Result:
     following = next_pass(context, change, progress, drain) if is_marked else NextPass()
     # A follow-up reports the outcome if it finds the Node gone, so nobody else may while one is on the way.
     finished = None if following.is_anothers and progress else status.outcome(context, progress, drain)
-    if finished and progress:
-        progress = progress.model_copy(update={"finished": True})
+    progress = status.with_outcome(progress, finished)
     carried, written = _marks(context, change, progress, following) if is_marked else (None, None)
-    patch = node_patch(node, change, written) if node else None
+    patches_later = goes_before_the_cordon(context, drain)
+    patch = node_patch(node, change, written) if node and not patches_later else None
     steps = Steps(
         patch, drain, progress, deletion, status.start(context, progress), finished, following.is_anothers
     )
-    return requeue.with_requeue(context, _result(context, steps, drain, following), carried, following)
+    result = requeue.with_requeue(context, _result(context, steps, drain, following), carried, following)
+    return requeue.as_the_only_record(result) if patches_later else result
 
 
 def _result(context: PlanContext, steps: Steps, drain: Drain | None, following: NextPass) -> Result:

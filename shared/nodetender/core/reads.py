@@ -3,7 +3,7 @@
 The first few need only the messages and the Node. The rest go by what is known by then.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 
 from nodetender.core import status
@@ -11,13 +11,13 @@ from nodetender.core.context import PlanContext, mark_in_force, notices_brought
 from nodetender.core.model.kinds import MAINTENANCE, OFF
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import Node
-from nodetender.core.model.pods import Pod
+from nodetender.core.model.pods import Pod, PodDisruptionBudget
 from nodetender.core.model.requests import Work
-from nodetender.core.model.workloads import Workload, is_released
+from nodetender.core.model.workloads import ReplicaSet, Workload, is_released
 from nodetender.core.owner import is_overdue
 from nodetender.core.phase import Phase
 from nodetender.core.steps.drain import BINDING_LAG, drain_of
-from nodetender.core.steps.release import why_never_replaced, why_not_replaced
+from nodetender.core.steps.release import SMALL, is_replaced_at_any_size, why_never_replaced, why_not_replaced
 
 QUICKEST_RESTART = timedelta(seconds=10)
 
@@ -107,6 +107,23 @@ def workloads(context: PlanContext) -> list[Pod]:
     """The pods whose ReplicaSet and Deployment matter."""
     listed = [pod for pod in context.observed.pods or () if pod.is_active]
     return [pod for pod in listed if is_released(pod) or (_replaces(context) and not why_never_replaced(pod))]
+
+
+def deployment(replica_set: ReplicaSet, here: Iterable[Pod], is_held: Callable[[Pod], bool]) -> bool:
+    """Most pods are a large Deployment's, and for those the ReplicaSet says enough."""
+    return replica_set.replicas <= SMALL or any(
+        is_released(pod) or is_replaced_at_any_size(pod, is_held=is_held(pod)) for pod in here
+    )
+
+
+def may_be_held(
+    context: PlanContext, pdbs_in: Callable[[str], Iterable[PodDisruptionBudget]], pod: Pod
+) -> bool:
+    """True wherever `Situation.is_held_by_a_pdb` will be. Only Karpenter's nodes wait for the PDBs."""
+    if context.earlier_progress and pod.key in context.earlier_progress.blocked:
+        return True
+    is_karpenters = bool(context.intent and context.intent.deletes_claims)
+    return is_karpenters and any(not pdb.allowed and pdb.covers(pod) for pdb in pdbs_in(pod.namespace))
 
 
 def siblings(workload: Workload, here: Iterable[Pod]) -> bool:

@@ -28,16 +28,7 @@ def with_requeue(context: PlanContext, result: Result, mark: Mark | None, follow
     if is_dry_run(result):
         return replace(result, requeue=_merged([_while_paused(context), waiting]))
     wanted = _merged([_of_the_mark(mark, following, now), waiting, _until_joined(context)])
-    # With no storm to wait for, a warning's pods are told in the same invocation as its Node.
-    is_first = not (work.carried() or context.has_begun_draining)
-    if (
-        wanted
-        and work.is_alone
-        and is_first
-        and following.owner
-        and not following.is_anothers
-        and _is_warned(context)
-    ):
+    if wanted and _drains_in_place(context, following):
         wanted = replace(wanted, in_place=True)
     if not (mark and context.goes_ahead):
         return replace(result, requeue=_with_events(wanted, result, context))
@@ -51,6 +42,15 @@ def with_requeue(context: PlanContext, result: Result, mark: Mark | None, follow
         requeue=_with_events(wanted, result, context),
         if_unfinished=_merged([wanted, retry]),
         hand_on_by=max(latest, now + PATIENCE),
+    )
+
+
+def as_the_only_record(result: Result) -> Result:
+    """For a pass that leaves the Node's patch, and so the mark, to its follow-up."""
+    return replace(
+        result,
+        requeue=result.requeue and result.requeue.carrying(unrecorded=True),
+        if_unfinished=result.if_unfinished and result.if_unfinished.carrying(unrecorded=True),
     )
 
 
@@ -74,8 +74,12 @@ def machines_requeue(
     return None if of_node else _until_confirmed(work, state, now)
 
 
-def _is_warned(context: PlanContext) -> bool:
-    return context.is_draining and any(notice.is_live_warning(context.now) for notice in context.work.notices)
+def _drains_in_place(context: PlanContext, following: NextPass) -> bool:
+    """With no storm to wait for, a warning's pods are told in the same invocation as its Node."""
+    work = context.work
+    is_first = not (work.carried() or context.has_begun_draining)
+    is_warned = context.is_draining and any(notice.is_live_warning(context.now) for notice in work.notices)
+    return work.is_alone and is_first and is_warned and bool(following.owner) and not following.is_anothers
 
 
 def _once_more(work: Work) -> Request:

@@ -60,6 +60,10 @@ def outcome(context: PlanContext, progress: Progress | None, drain: Drain | None
     )
 
 
+def with_outcome(progress: Progress | None, finished: Finished | None) -> Progress | None:
+    return progress.model_copy(update={"finished": True}) if finished and progress else progress
+
+
 def _outcome(context: PlanContext, progress: Progress | None, drain: Drain | None) -> Outcome | None:
     if not (node := context.observed.node):
         return _outcome_without_node(context)

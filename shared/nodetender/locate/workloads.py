@@ -1,6 +1,6 @@
 """Reads what stands behind a Node's pods: ReplicaSets, Deployments and PDBs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -33,23 +33,16 @@ class Workloads:
     def __init__(self, api: Api, now: Clock) -> None:
         self._api, self._recent = api, Recent(MAX_AGE, now)
 
-    def read(self, key: str, here: Sequence[Pod]) -> Workload:
-        """`here` are that ReplicaSet's pods on the Node."""
+    def read(
+        self, key: str, here: Sequence[Pod], is_held: Callable[[Pod], bool] = lambda pod: True
+    ) -> Workload:
+        """`here` are that ReplicaSet's pods on the Node. A forecast cannot know yet which a PDB holds."""
         namespace, _, name = key.partition("/")
-        # A pod that is given back to a ReplicaSet which has just been deleted would run for ever.
-        get = self._api.get if any(map(is_released, here)) else self._get
         try:
-            replica_set = get(ReplicaSet, name, namespace)
-            owner = replica_set and replica_set.controller
-            deployment = (
-                self._get(Deployment, owner.name, namespace) if owner and owner.kind == "Deployment" else None
-            )
+            workload = self._owners(namespace, name, here, is_held)
         except Refused:
             return Workload(forbidden=True)
-        workload = Workload(
-            replica_set, deployment if deployment and owner and deployment.uid == owner.uid else None
-        )
-        if not (replica_set and reads.siblings(workload, here)):
+        if not ((replica_set := workload.replica_set) and reads.siblings(workload, here)):
             return workload
         # Without the hash, one list shows owned and released pods as they were at one moment.
         labels = {label: value for label, value in replica_set.selector.labels.items() if label != HASH_LABEL}
@@ -77,6 +70,19 @@ class Workloads:
             for pdb in covering
             for pod in self._pods(pdb.namespace, pdb.selector or Selector(), cached=False)
         )
+
+    def _owners(
+        self, namespace: str, name: str, here: Sequence[Pod], is_held: Callable[[Pod], bool]
+    ) -> Workload:
+        # A pod that is given back to a ReplicaSet which has just been deleted would run for ever.
+        get = self._api.get if any(map(is_released, here)) else self._get
+        replica_set = get(ReplicaSet, name, namespace)
+        if not (replica_set and (owner := replica_set.controller) and owner.kind == "Deployment"):
+            return Workload(replica_set)
+        if not reads.deployment(replica_set, here, is_held):
+            return Workload(replica_set, is_too_large=True)
+        deployment = self._get(Deployment, owner.name, namespace)
+        return Workload(replica_set, deployment if deployment and deployment.uid == owner.uid else None)
 
     def _get(self, kind: type[T], name: str, namespace: str = "") -> T | None:
         return self._recent.get((kind, namespace, name), partial(self._api.get, kind, name, namespace))

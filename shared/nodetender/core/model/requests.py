@@ -82,6 +82,7 @@ class Work:
 
     requests: dict[str, Request]
     is_alone: bool = False  # no other instance is in the batch, so there is no storm to wait for
+    in_storm: bool = False  # so many are that more probably wait in the queue
 
     @property
     def message_id(self) -> str:

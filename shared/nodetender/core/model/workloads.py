@@ -90,6 +90,7 @@ class Workload:
     pods: tuple[Pod, ...] | None = None  # the ReplicaSet's and those that it released, on any Node
     doomed_nodes: frozenset[str] = frozenset()  # among those of its newest pods
     forbidden: bool = False  # the cluster's RBAC does not let us read it
+    is_too_large: bool = False  # for any of the Node's pods to be replaced first, so no Deployment was read
 
     @property
     def owned(self) -> list[Pod]:

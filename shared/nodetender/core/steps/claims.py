@@ -3,6 +3,7 @@
 from nodetender.core.context import PlanContext
 from nodetender.core.model.actions import Delete, Forward, Order
 from nodetender.core.model.kinds import DOWN
+from nodetender.core.model.result import RunMode
 from nodetender.core.steps.drain import Drain
 from nodetender.core.steps.verdicts import belongs_to_the_node
 
@@ -20,6 +21,22 @@ def claims_step(context: PlanContext, drain: Drain | None, order: Order) -> list
         *forwards,
         *(Delete(claim, needs=order["needs"], after=(*order["after"], *forwards)) for claim in doomed),
     ]
+
+
+def goes_before_the_cordon(context: PlanContext, drain: Drain | None) -> bool:
+    """Whether the Node's patch is left to the follow-up, behind the rest of a storm's warnings.
+
+    The delete is what starts the replacement instance, and Karpenter then taints the Node itself. But a pod
+    is released only on a cordoned Node, so there must be no doubt that none is to be.
+    """
+    is_first_pass = context.observed.node and not context.mark and context.mode is RunMode.ACT
+    if not (context.work.in_storm and is_first_pass and context.doomed_claims and context.goes_ahead):
+        return False
+    if not any(notice.is_live_warning(context.now) for notice in context.work.notices):
+        return False
+    if not drain:
+        return not context.policy.replace_first
+    return not any(ruling.holds_claim for _, ruling in drain.verdicts)
 
 
 def is_karpenters_own_doing(context: PlanContext) -> bool:

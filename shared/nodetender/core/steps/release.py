@@ -23,6 +23,7 @@ from nodetender.core.model.workloads import (
 REPLACE_FIRST = "nodetender.io/replace-first"
 ROLLING_OUT = "its Deployment is rolling out"
 SMALL = 3  # replicas. A larger Deployment hardly misses one pod.
+TOO_LARGE = f"its Deployment has more than {SMALL} replicas"
 
 
 def why_never_replaced(pod: Pod) -> str | None:
@@ -41,15 +42,21 @@ def why_not_replaced(pod: Pod, workload: Workload, *, is_held: bool) -> str | No
     replica_set, deployment = workload.replica_set, workload.deployment
     if workload.forbidden:
         return "the cluster's RBAC does not allow it; run `nodetender grant`"
+    if workload.is_too_large:
+        return TOO_LARGE
     if not (replica_set and deployment and pod.controller and pod.controller.uid == replica_set.uid):
         return "it is not a Deployment's"
     if not deployment.allows_an_extra_pod:
         return "its Deployment's strategy allows no extra pod"
-    if deployment.replicas > SMALL and not is_held and pod.says(REPLACE_FIRST) != "true":
-        return f"its Deployment has more than {SMALL} replicas"
+    if deployment.replicas > SMALL and not is_replaced_at_any_size(pod, is_held=is_held):
+        return TOO_LARGE
     if deployment.is_rolling_out(replica_set) or deployment.deletion or not replica_set.replicas:
         return ROLLING_OUT
     return None
+
+
+def is_replaced_at_any_size(pod: Pod, *, is_held: bool) -> bool:
+    return is_held or pod.says(REPLACE_FIRST) == "true"
 
 
 def is_orphaned(record: ReleaseRecord, workload: Workload) -> bool:
