@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from nodetender_cli.log import Log, time_of
 from nodetender_cli.newer_settings import understood_part
 
 USUAL_STACK = "nodetender"
+SILENCE = timedelta(minutes=3)  # a canary is due every minute
 
 
 @dataclass(frozen=True)

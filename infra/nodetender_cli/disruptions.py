@@ -26,7 +26,7 @@ class Disruption:
     evicted: int = 0
     deleted: list[str] = field(default_factory=list)
     blocked: dict[str, str] = field(default_factory=dict)
-    fates: dict[str, str] = field(default_factory=dict)  # in a dry run, what would have become of each pod
+    fates: list[Line] = field(default_factory=list)  # in a dry run, what would have become of each pod
 
 
 def acted_on(lines: Iterable[Line]) -> list[Disruption]:
@@ -61,7 +61,7 @@ def dry_runs(lines: Iterable[Line]) -> list[Disruption]:
         # The states that follow a warning are part of its disruption.
         if not (one and is_recent and (reason == one.reason or reason in STATES)):
             found.append(one := _begun(line, reason, line["mode"]))
-        one.fates = one.fates or line.get("fates", {})
+        one.fates = one.fates or line.get("fates", [])
         latest[one.instance] = one, time_of(line)
     return found
 

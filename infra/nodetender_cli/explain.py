@@ -77,7 +77,8 @@ def _names(line: Line, subject: str) -> bool:
     pod = re.compile(f"{namespace or '[a-z0-9-]+'}/{re.escape(name)}({_CONTROLLERS_ENDING})?")
     # Several keys list pods, or map them to a cause or a fate.
     listed = (item for value in line.values() if isinstance(value, list | dict) for item in value)
-    return any(isinstance(item, str) and pod.fullmatch(item) for item in listed)
+    keys = (item.get("pod") if isinstance(item, dict) else item for item in listed)
+    return any(isinstance(key, str) and pod.fullmatch(key) for key in keys)
 
 
 def _eventful(lines: list[Line]) -> list[Line]:

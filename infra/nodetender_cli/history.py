@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+from nodetender.core.forecast import How
 from nodetender.settings.file import names_in
 from nodetender_cli import disruptions, terminal
 from nodetender_cli.disruptions import NO_OUTCOME, UNDER_WAY, Disruption
-from nodetender_cli.log import Log
+from nodetender_cli.log import Line, Log
 from nodetender_cli.session import CliSession
 from nodetender_cli.times import roughly, span, stamp
 
@@ -81,8 +82,14 @@ def _pods(found: Sequence[Disruption]) -> str:
         counts["evicted"] += one.evicted
         counts["deleted at the deadline"] += len(one.deleted)
         counts["still held"] += len(one.blocked.keys() - set(one.deleted))
-        counts.update(f"would be {fate}" for fate in one.fates.values())
+        counts.update(map(_would, one.fates))
     return _tally(+counts)
+
+
+def _would(fate: Line) -> str:
+    if fate["fate"] == How.STAYS:
+        return "would stay"
+    return f"would be {'replaced first' if fate.get('replaced_first') else fate['fate']}"
 
 
 def _by_reason(found: Sequence[Disruption]) -> dict[str, Counter[str]]:

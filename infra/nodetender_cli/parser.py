@@ -109,6 +109,26 @@ def parser() -> ArgumentParser:
     doctor.add_argument("--wait", action="store_true", help="wait up to 3 minutes for a healthy canary")
     _add_clusters(doctor)
 
+    status = command(
+        "status",
+        "show what is being done now, and what is to come",
+        "For each cluster: its mode, the marked Nodes, the pods that hold them up, and maintenance.",
+        "--watch",
+    )
+    status.add_argument("--watch", action="store_true", help="keep it up to date until Ctrl-C")
+    _add_clusters(status)
+
+    audit = command(
+        "audit",
+        "find the workloads that a Spot reclaim would hurt",
+        "It supposes that each Node is reclaimed in turn. It needs no stack, and exits 1 on a finding.",
+        "--selector karpenter.sh/capacity-type=spot",
+    )
+    audit.add_argument(
+        "-l", "--selector", type=_name, metavar="LABELS", help="only these Nodes, as in kubectl"
+    )
+    _add_clusters(audit)
+
     plan = command(
         "plan",
         "show what the sweep or an event would do",

@@ -3,9 +3,11 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 from rich.console import Console
@@ -13,7 +15,9 @@ from rich.table import Table
 from rich.text import Text
 
 Cell = str | Text
+T = TypeVar("T")
 
+_COUNT_EVERY = 500
 _UNFOLDED = 10_000  # columns; in a pipe, a row stays on one line for grep
 # The runtime's errors end in advice on the functions' access, which is not the operator's.
 _ADVICE = re.compile(r" (Run `nodetender \w+`|Check the function's route to it)\.$")
@@ -27,6 +31,12 @@ def text(content: object, style: str = "") -> Text:
 def say(*parts: Cell) -> None:
     """Never folded, so that a command in it can be copied."""
     Console().print(Text.assemble(*map(_as_text, parts)), soft_wrap=True)
+
+
+def plainly(lines: Iterable[str]) -> None:
+    """For thousands of lines, over which `say` would take seconds."""
+    for line in lines:
+        print(line if line.isprintable() else text(line).plain)
 
 
 def note(message: object) -> None:
@@ -72,19 +82,42 @@ def table(
         console.print(line, soft_wrap=True)
 
 
-def as_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, default=to_jsonable_python))
+def as_json(value: Any, *, one_line: bool = False) -> None:
+    print(json.dumps(value, indent=None if one_line else 2, default=to_jsonable_python), flush=True)
+
+
+def clear() -> None:
+    """In a pipe, an empty line stands for it."""
+    console = Console()
+    console.clear() if console.is_terminal else console.print()
+
+
+class Progress:
+    """Counts what long lists have given so far."""
+
+    def __init__(self, show: Callable[[str], None] = lambda counts: None) -> None:
+        self._show = show
+        self._counts: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def counting(self, what: str, things: Iterable[T]) -> Iterator[T]:
+        for number, thing in enumerate(things, 1):
+            if number % _COUNT_EVERY == 0:
+                with self._lock:
+                    self._counts[what] += _COUNT_EVERY
+                    self._show(", ".join(f"{count:,} {what}" for what, count in self._counts.items()))
+            yield thing
 
 
 @contextmanager
-def progress(doing: str) -> Iterator[None]:
-    """A spinner on a terminal, and one line elsewhere."""
+def progress(doing: str) -> Iterator[Progress]:
+    """A spinner with the counts on a terminal, and one line elsewhere."""
     if sys.stderr.isatty():
-        with Console(stderr=True).status(text(doing)):
-            yield
+        with Console(stderr=True).status(text(doing)) as spinner:
+            yield Progress(lambda counts: spinner.update(text(f"{doing}: {counts}")))
     else:
         note(f"{doing} ...")
-        yield
+        yield Progress()
 
 
 def _as_text(cell: Cell) -> Text:

@@ -67,6 +67,8 @@ def what_was_done(line: Line) -> str:
     did = in_short(line.get("actions", ()), line.get("blocked", {}))
     if not did and line.get("actions") and line.get("rule") == "wait":
         did = "note it on the Node"
+    if left := line.get("pods_left"):
+        did += f"; {some(left)} left for Kubernetes to remove"
     if did and line["outcome"] == "dry-run":
         did = f"{line['mode']}, so only tried: {did}"
     return "; ".join(filter(None, [did, line.get("error")]))

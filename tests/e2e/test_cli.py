@@ -27,6 +27,8 @@ COMMANDS = [
     "resume",
     "release",
     "completion",
+    "status",
+    "audit",
     "history",
 ]
 SECRET = "arn:aws:secretsmanager:us-east-1:123456789012:secret:k3s-AbCdEf"

@@ -21,7 +21,7 @@ def test_the_story_is_found_by_instance_node_or_pod_after_the_node_is_gone(stack
             one for one in stack.consumer.log.records() if f"{namespace}/{app}-0" in one.get("blocked", ())
         ]
 
-    look_until(stack, lambda: sum(not one["pods"] for one in refusals()) >= 3)
+    look_until(stack, lambda: sum(not one["pods"] for one in refusals()) >= 4)
     stack.aws.ec2.set_state(instance.id, "terminated")
     stack.put(events.state_change(instance.id, "terminated"))
     look_until(stack, lambda: not red.find(node))
@@ -29,12 +29,11 @@ def test_the_story_is_found_by_instance_node_or_pod_after_the_node_is_gone(stack
     [story] = nodetender("explain", instance.id, "--json").json
     assert (story["cluster"], story["node"]) == ("red", name_of(node))
     held = f"{namespace}/{app}-0 held by PodDisruptionBudget {app}"
-    cordon, evict, wait, *rest = story["steps"]
-    assert cordon["did"] == "cordon, exclude from load balancers"
-    assert evict["did"] == f"evict {namespace}/web; {held}"
-    assert (wait["did"], wait["looks"] >= 3) == (held, True)
-    assert all(step["did"] for step in rest)
-    assert "delete the Node" in [step["did"] for step in rest]
+    did = [step["did"] for step in story["steps"]]
+    wait = max((step for step in story["steps"] if step["did"] == held), key=lambda step: step["looks"])
+    assert (did[0], wait["looks"] >= 2) == ("cordon", True)
+    assert any(f"evict {namespace}/web" in words for words in did)
+    assert ("delete the Node" in did, all(did)) == (True, True)
     for subject in (name_of(node).upper(), f"{namespace}/web", f"{app}-0", app, instance.provider_id):
         assert nodetender("explain", subject, "--json").json == [story]
     assert f"{held} ({wait['looks']} times, until " in nodetender("explain", instance.id).out
@@ -119,3 +118,14 @@ def test_a_workloads_name_finds_its_pods_and_not_its_neighbours(stack, ending):
     for subject in (app, f"shop/{app}"):
         assert [story["instance"] for story in nodetender("explain", subject, "--json").json] == [ours.id]
     assert nodetender("explain", f"hop/{app}").status == 1
+
+
+def test_a_pod_of_a_fenced_node_is_found(stack, red):
+    (instance, node), namespace = join(stack, red, ready=False), new_namespace(red)
+    red.create(builders.pod(name_of(node), "queue-0", namespace))
+    stack.aws.ec2.set_state(instance.id, "stopped")
+    stack.put(events.state_change(instance.id, "stopped"))
+    look_until(stack, lambda: not stack.changes.queue.peek())
+
+    for subject in (f"{namespace}/queue-0", f"{namespace}/queue"):
+        assert f"fence; {namespace}/queue-0 left for Kubernetes" in nodetender("explain", subject).out

@@ -10,7 +10,7 @@ from nodetender.core.model.objects import Node
 from nodetender.errors import Failure
 from nodetender.locate.fleet import LiveCluster
 from nodetender_cli import terminal
-from nodetender_cli.deployed import Canary, Deployed
+from nodetender_cli.deployed import SILENCE, Canary, Deployed
 from nodetender_cli.doctor import access, alarms, coverage, hooks, inside, network, rights, stack
 from nodetender_cli.doctor.finding import Finding, Status, findings
 from nodetender_cli.groups import Group, list_groups
@@ -87,7 +87,7 @@ def _examine(
 
 
 def _canaries(deployed: Deployed) -> dict[str, Canary]:
-    return deployed.canaries(max(deployed.changed, datetime.now(UTC) - stack.SILENCE))
+    return deployed.canaries(max(deployed.changed, datetime.now(UTC) - SILENCE))
 
 
 def _wait_for(healthy: Collection[str], deployed: Deployed) -> dict[str, Canary]:

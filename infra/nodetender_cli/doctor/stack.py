@@ -1,7 +1,7 @@
 """Checks of the account and the stack."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from nodetender import __version__
 from nodetender.aws.clients import calling, error_code
@@ -10,8 +10,6 @@ from nodetender_cli import terminal
 from nodetender_cli.deployed import Canary, Deployed
 from nodetender_cli.doctor.finding import Check, fail, ok, warn
 from nodetender_cli.session import CliSession
-
-SILENCE = timedelta(minutes=3)  # a canary is due every minute
 
 _BOOTSTRAP_VERSION = "/cdk-bootstrap/hnb659fds/version"  # under CDK's default qualifier
 
