@@ -149,6 +149,22 @@ class Alarms(Construct):
             "see who paused it and why, then `nodetender resume`.",
             clears_once="the cluster is resumed",
         )
+        self._add(
+            "DrainBlocked",
+            self._signals.one(metrics.BLOCKED_DRAINS, "Maximum"),
+            "A drain with no deadline is stuck, and holds a slot that other maintenance may need. Run "
+            "`nodetender status` for the pod and its PDB, then make room for the pod, or relax the PDB.",
+            minutes=3,
+            clears_once="the pod has left, or the drain is called off",
+        )
+        if clusters.settings.replaces_drained:
+            self._add(
+                "ReplacementOverdue",
+                self._signals.one(metrics.OVERDUE_REPLACEMENTS, "Maximum"),
+                "A drained instance was ended 15 minutes ago, and its group is still short of a Ready Node. "
+                'Search the log group for "replacement is overdue", and check that group\'s activities.',
+                clears_once="the group has a Ready Node for all of its desired capacity",
+            )
         for cluster in clusters.settings.clusters:
             name = clusters.real_name(cluster)
             self._add(

@@ -10,6 +10,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 
+from nodetender.core.model.groups import REPLACE_TAG
 from nodetender.deployment import NOTIFICATION_SOURCE
 from nodetender.settings import AuthMethod, Settings
 from nodetender_cdk.clusters import Clusters
@@ -35,11 +36,14 @@ def for_consumer(role: iam.Role, settings: Settings, queues: Queues) -> None:
     )
     _allow(role, ["sqs:SendMessage"], [*working, queues.dead_letters.queue_arn])
     # Groups come and go without a deploy, and no condition key names a hook.
+    groups = [stack.format_arn(service="autoscaling", resource="autoScalingGroup:*:autoScalingGroupName/*")]
     _allow(
-        role,
-        ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"],
-        [stack.format_arn(service="autoscaling", resource="autoScalingGroup:*:autoScalingGroupName/*")],
+        role, ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"], groups
     )
+    if settings.replaces_drained:
+        opted_in = {"StringEquals": {f"aws:ResourceTag/{REPLACE_TAG}": "true"}}
+        _allow(role, ["autoscaling:TerminateInstanceInAutoScalingGroup"], groups, opted_in)
+        _allow(role, ["autoscaling:DescribeAutoScalingGroups"], ["*"])
     _allow(role, ["autoscaling:DescribeLifecycleHooks"], ["*"])  # for a hook's heartbeat timeout
     karpenters = [cluster.karpenter_queue for cluster in settings.clusters]
     _allow(role, ["sqs:SendMessage"], karpenters)
@@ -74,6 +78,7 @@ def for_both(
 ) -> None:
     _allow(role, ["logs:CreateLogStream", "logs:PutLogEvents"], [log_group.log_group_arn])
     _allow(role, ["ec2:DescribeInstances", "ec2:DescribeInstanceStatus"], ["*"])  # they take no resource
+    _allow(role, ["ec2:DescribeCapacityBlocks", "ec2:DescribeCapacityReservations"], ["*"])
     _reach(role, clusters)
     if key:
         services = [f"{service}.{Stack.of(role).region}.amazonaws.com" for service in ("logs", "sqs")]
@@ -94,14 +99,19 @@ def for_both(
 
 def _reach(role: iam.Role, clusters: Clusters) -> None:
     listed = clusters.settings.clusters
-    described = (
+    described = [
         Stack.of(role).format_arn(
             service="eks", region=cluster.region, resource=f"cluster/{clusters.real_name(cluster)}"
         )
         for cluster in listed
         if cluster.auth_method is AuthMethod.EKS and not cluster.role_arn
-    )
+    ]
     _allow(role, ["eks:DescribeCluster"], described)
+    if described:
+        # As a resource, IAM takes only load balancers here. A hundred ARNs more would not fit the role.
+        any_cluster = Stack.of(role).format_arn(service="eks", region="*", resource="cluster/*")
+        only = {"StringLike": {"arc-zonal-shift:ResourceIdentifier": any_cluster}}
+        _allow(role, ["arc-zonal-shift:GetManagedResource"], ["*"], only)
     _allow(role, ["sts:AssumeRole"], (cluster.role_arn for cluster in listed))
     _allow_secrets(role, (cluster.kubeconfig_secret for cluster in listed))
 

@@ -15,10 +15,12 @@ from textwrap import fill
 from typing import Any
 
 from nodetender import __version__
-from nodetender.core.model.kinds import REASONS, UP
+from nodetender.core.model.kinds import REASONS, UP, Kind
 from nodetender_cli.times import parse_span
 
-EVENTS = (*REASONS, *UP)
+EVENTS = tuple(
+    kind for kind in (*REASONS, *UP) if kind is not Kind.ZONAL_SHIFT
+)  # alone, a shift does nothing
 
 
 def parser() -> ArgumentParser:

@@ -70,8 +70,12 @@ class Identities(dict[str, Identity]):
 
 
 def _conditions_hold(statement: Statement, keys: Mapping[str, str]) -> bool:
-    wanted = statement.get("Condition", {}).get("StringEquals", {})
-    return all(keys.get(key) in _listed(wanted[key]) for key in wanted if key.startswith(_EVALUATED_KEYS))
+    return all(
+        key in keys and any(matches(keys[key], value) for value in _listed(values))
+        for operator, matches in (("StringEquals", str.__eq__), ("StringLike", fnmatchcase))
+        for key, values in statement.get("Condition", {}).get(operator, {}).items()
+        if key.startswith(_EVALUATED_KEYS)
+    )
 
 
 def _listed(value: str | list[str]) -> list[str]:

@@ -29,6 +29,8 @@ CLUSTER_FAILURES = Metric("ClusterFailures", ("cluster",))  # 0 or 1 from each h
 SWEEP_NOTICES = Metric("SweepNotices")
 SWEEP_HELD_BACK = Metric("SweepHeldBack")  # Nodes and AWS look-ups that a sweep could not vouch for
 TRACKING_OVERFLOW = Metric("TrackingOverflow")
-# These two are sent only while there are any, since a metric costs only in the hours in which it has data.
+# These are sent only while there are any, since a metric costs only in the hours in which it has data.
 UNCOVERED_NODES = Metric("UncoveredNodes")
 LONG_PAUSES = Metric("LongPauses")
+BLOCKED_DRAINS = Metric("BlockedDrains")
+OVERDUE_REPLACEMENTS = Metric("OverdueReplacements")

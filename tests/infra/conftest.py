@@ -62,6 +62,8 @@ def every_setting():
             },
             {"name": "edge", "kubeconfig_secret": f"arn:aws:secretsmanager:{REGION}:{ACCOUNT}:secret:edge"},
         ],
+        "policy": {"replace_drained": True},
+        "launch_hooks": ["joined"],
         "track_instances": True,
         "network": {"vpc_id": "vpc-0a1b2c3d", "subnet_ids": ["subnet-0a1b2c3d", "subnet-1a1b2c3d"]},
         "notifications": {"events": True, "topic_arn": f"arn:aws:sns:{REGION}:{ACCOUNT}:news"},

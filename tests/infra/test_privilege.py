@@ -14,6 +14,7 @@ from nodetender_cdk.prune import SERVICES
 from tests.infra.templates import ACCOUNT, REGION, as_list
 
 HERE = f"{REGION}:{ACCOUNT}"
+TERMINATE = "autoscaling:TerminateInstanceInAutoScalingGroup"
 SECRETS = [f"arn:aws:secretsmanager:{HERE}:secret:{name}" for name in ("k3s-AbCdEf", "edge-??????")]
 FOR_LAMBDA_ITSELF = {
     "ec2:AssignPrivateIpAddresses",
@@ -33,7 +34,9 @@ def of_both(template):
     return {
         *each("logs:CreateLogStream logs:PutLogEvents", template.arn("Logs::LogGroup")),
         *each("ec2:DescribeInstances ec2:DescribeInstanceStatus", "*"),
+        *each("ec2:DescribeCapacityReservations ec2:DescribeCapacityBlocks", "*"),
         *each("eks:DescribeCluster", f"arn:aws:eks:{HERE}:cluster/prod"),
+        *each("arc-zonal-shift:GetManagedResource", "*"),
     }
 
 
@@ -48,6 +51,7 @@ def test_by_default_the_consumer_has_these_rights_and_no_others(plain):
         *of_both(plain),
         *each("sqs:ReceiveMessage sqs:DeleteMessage sqs:GetQueueAttributes", *working),
         *each("sqs:ChangeMessageVisibility", *working),
+        *each("autoscaling:DescribeLifecycleHooks", "*"),
         *each("sqs:SendMessage", *working, plain.arn("SQS::Queue", "DeadLetters")),
         *each(
             "autoscaling:CompleteLifecycleAction autoscaling:RecordLifecycleActionHeartbeat",
@@ -81,7 +85,8 @@ def test_features_add_rights_to_their_own_resources_only(plain, full):
         *each("sqs:SendMessage", f"arn:aws:sqs:{HERE}:karpenter"),
         *each("events:PutEvents", f"arn:aws:events:{HERE}:event-bus/default"),
         *each("sns:Publish", f"arn:aws:sns:{HERE}:news"),
-        *each("kms:GenerateDataKey", "*"),
+        *each("kms:GenerateDataKey autoscaling:DescribeAutoScalingGroups", "*"),
+        *each(TERMINATE, f"arn:aws:autoscaling:{HERE}:autoScalingGroup:*:autoScalingGroupName/*"),
     }
     assert full.rights("Sweep") - plain.rights("Sweep") == {
         *both,
@@ -93,7 +98,7 @@ def test_the_security_page_lists_every_right_and_no_other(full):
     page = (Path(__file__).parents[2] / "docs/security.md").read_text()
     rows = re.findall(r"^\|.*", page.partition("## IAM rights")[2].partition("\n## ")[0], re.MULTILINE)
 
-    listed = set(re.findall(r"`(\w+:[A-Z]\w+)`", " ".join(rows))) - {"lambda:SourceFunctionArn"}
+    listed = set(re.findall(r"`([\w-]+:[A-Z]\w+)`", " ".join(rows))) - {"lambda:SourceFunctionArn"}
 
     assert listed == {action for role in ("Consumer", "Sweep") for action, _ in full.rights(role)}
 
@@ -115,6 +120,20 @@ def test_rights_that_cannot_name_a_resource_are_held_by_a_condition(full):
     assert conditions(full, "Sweep", "kms:Decrypt") == [{"StringLike": secrets}]
     assert conditions(full, "Consumer", "events:PutEvents") == [
         {"ForAllValues:StringEquals": {"events:source": ["nodetender"]}}
+    ]
+
+
+def test_an_instance_can_be_ended_only_with_the_setting_and_in_a_tagged_group(plain, full):
+    assert "Terminate" not in str([plain.statements(role) for role in ("Consumer", "Sweep")])
+    assert conditions(full, "Sweep", TERMINATE) == []
+    assert conditions(full, "Consumer", TERMINATE) == [
+        {"StringEquals": {"aws:ResourceTag/nodetender.io/replace": "true"}}
+    ]
+
+
+def test_zonal_shifts_can_be_read_only_for_this_accounts_clusters(plain):
+    assert conditions(plain, "Consumer", "arc-zonal-shift:GetManagedResource") == [
+        {"StringLike": {"arc-zonal-shift:ResourceIdentifier": f"arn:aws:eks:*:{ACCOUNT}:cluster/*"}}
     ]
 
 
@@ -140,7 +159,7 @@ def calls_in_the_code(services):
     named = {
         node.attr if isinstance(node, ast.Attribute) else node.value
         for source in Path(nodetender.__file__).parent.rglob("*.py")
-        if ".client(" in source.read_text()
+        if re.search(r"\.client\(|client_for\(", source.read_text())
         for node in ast.walk(ast.parse(source.read_text()))
         if isinstance(node, ast.Attribute | ast.Constant)
     }

@@ -51,6 +51,7 @@ def stack_with_every_option():
             own,
             {"name": "k3s", "kubeconfig_secret": ARN("secretsmanager", "secret:k3s-AbCdEf")},
         ],
+        policy={"replace_drained": True},
         track_instances=True,
         notifications={
             "events": True,

@@ -15,7 +15,7 @@ from nodetender_local.aws.gateway import Refusal
     ("call", "burst", "per_second", "code"),
     [
         (lambda aws: Ec2(aws).by_explicit_id("i-00000000"), 100, 20, "RequestLimitExceeded"),
-        (lambda aws: AutoScaling(aws).terminate_hooks("workers", []), 50, 10, "Throttling"),
+        (lambda aws: AutoScaling(aws).hook_names("workers"), 50, 10, "Throttling"),
     ],
     ids=["EC2", "Auto Scaling"],
 )

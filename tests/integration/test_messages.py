@@ -131,7 +131,7 @@ def test_an_unreadable_message_stays_if_it_cannot_be_dead_lettered(world):
 
 
 def test_an_event_that_we_do_not_act_on_is_counted_and_acknowledged(world):
-    for event in (events.zonal_shift(), events.capacity_block_warning()):
+    for event in (events.zonal_shift(), events.envelope("aws.ec2", "Capacity Block Delivered", {})):
         world.stack.changes.queue.send(json.dumps(event))
 
     world.pump()

@@ -259,7 +259,7 @@ def test_a_list_that_outlasts_the_sweep_still_gives_what_its_first_pages_showed(
     swept = threading.Event()
 
     def hang_on_the_second_page(cluster, method, path, send):
-        if world.requests.count(("red", "GET", "/api/v1/nodes")) > 1 and path == "/api/v1/nodes":
+        if (cluster, path) == ("red", "/api/v1/nodes") and world.requests.count((cluster, method, path)) > 1:
             world.skip(26)
             swept.wait(60)
         return send()

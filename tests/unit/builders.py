@@ -36,6 +36,10 @@ def maintenance(kind="retirement", due=NOON + 14 * DAY, at=NOON, id="event-1", *
     return Notice(kind=kind, time=at, deadline=due, maintenance_id=id, **more)
 
 
+def failed_check(since):
+    return Notice(kind=Kind.IMPAIRED, time=since, about="system")
+
+
 def hook(at=NOON, which=HOOK):
     return Notice(kind=Kind.HOOK, time=at, hook=which)
 

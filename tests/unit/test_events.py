@@ -134,6 +134,33 @@ def test_a_closed_health_event_is_an_update_that_ends_its_maintenance():
     assert (closed.subject, closed.over) == (opened.subject, True)
 
 
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [
+        ("RETIREMENT", "retirement"),
+        ("ACCESSREVOKED_RETIREMENT", "retirement"),
+        ("POWER_MAINTENANCE", "reboot"),
+        ("NETWORK_MAINTENANCE", "reboot"),
+    ],
+)
+def test_a_dedicated_hosts_maintenance_counts_for_the_instances_that_it_names(code, kind):
+    event = events.maintenance(
+        "h-0123456789abcdef0", INSTANCE, code=f"AWS_EC2_DEDICATED_HOST_{code}_SCHEDULED"
+    )
+
+    assert {id: notice.kind for id, notice in notices(event).items()} == {INSTANCE: kind}
+
+
+@pytest.mark.parametrize("spelling", ["Capacity Block", "Capacity Block Reservation"])
+def test_a_capacity_blocks_warning_gives_its_reservation_whatever_its_end_date_looks_like(spelling):
+    event = events.capacity_block_warning("cr-0aaaabbbbccccdddd") | {
+        "detail-type": f"{spelling} Expiration Warning"
+    }
+    event["detail"]["end-date"] = "Saturday"
+
+    assert parse(json.dumps(event), SCOPE).capacity_block == "cr-0aaaabbbbccccdddd"
+
+
 def test_an_older_health_event_lacks_several_keys():
     keys = ("statusCode", "eventRegion", "page", "totalPages", "backupEvent", "lastUpdatedTime")
 
@@ -144,11 +171,13 @@ def test_an_older_health_event_lacks_several_keys():
     ("event", "counted_as"),
     [
         (events.terminate_hook(INSTANCE, hook="somebody-elses"), "hook"),
-        (events.launch_hook(INSTANCE, hook="nodetender"), "other"),
-        (events.capacity_block_warning(), "other"),
+        (events.launch_hook(INSTANCE, hook="nodetender"), "launch"),
         (events.zonal_shift(), "other"),
         (events.scheduled(), "heartbeat"),
-        (events.maintenance(INSTANCE, code="AWS_EC2_DEDICATED_HOST_RETIREMENT_SCHEDULED"), "health"),
+        (
+            events.maintenance("h-0123456789abcdef0", code="AWS_EC2_DEDICATED_HOST_RETIREMENT_SCHEDULED"),
+            "health",
+        ),
         (events.maintenance(INSTANCE, code="AWS_EC2_SOMETHING_NEW"), "health"),
         (events.maintenance(INSTANCE, detail={"service": "RDS"}), "health"),
         (events.maintenance(INSTANCE, detail={"eventTypeCategory": "issue"}), "health"),
@@ -178,6 +207,7 @@ HOOK_WITHOUT_ENVELOPE = json.dumps(
         (json.dumps({"Type": "Notification", "Message": HOOK_WITHOUT_ENVELOPE}), "source"),
         (json.dumps({"Event": "autoscaling:TEST_NOTIFICATION"}), "source"),
         (json.dumps(events.spot_warning("i-*")), "instance-id"),
+        (json.dumps(events.capacity_block_warning("cr-*")), "capacity-reservation-id"),
         (json.dumps(events.state_change(INSTANCE, "asleep")), "state"),
         (json.dumps(events.spot_warning(INSTANCE) | {"time": "2030-01-15T12:00:00"}), "time"),
         (json.dumps(events.maintenance(INSTANCE, detail={"startTime": "soon"})), "startTime"),

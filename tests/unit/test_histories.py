@@ -167,13 +167,18 @@ def live_through(setup, steps, data, after_each=lambda world: None, upsets=upset
 endings = st.sampled_from(["running", "stopped", "terminated"])
 
 
+STALE_KINDS = [kind for kind in Kind if kind is not Kind.LAUNCH]  # that one is never a reason
+
+
 @EXAMPLES
-@given(setups, st.lists(st.tuples(st.sampled_from(Kind), st.integers(0, 5000), delays), max_size=8))
+@given(setups, st.lists(st.tuples(st.sampled_from(STALE_KINDS), st.integers(0, 5000), delays), max_size=8))
 def test_a_running_instance_with_no_live_reason_is_never_touched(setup, stale):
     world = World(**setup)
     for kind, age, pause in stale:
         if kind in ("retirement", "reboot"):
             notice = maintenance(kind, NOON - 2 * DAY, NOON - 3 * DAY)
+        elif kind is Kind.CAPACITY_BLOCK:
+            notice = warning(kind, NOON - (180 + age) * SECOND)
         elif kind in NEWS:
             notice = notice_of(Step(kind, -180 - age))
         else:

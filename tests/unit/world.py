@@ -123,7 +123,7 @@ class World(Simulator):
 
     def sweep(self):
         self.pass_time(self.now)
-        observed = replace(self.truth, heartbeat_timeouts={})
+        observed = replace(self.truth, heartbeat_timeouts={}, shifted_zones=frozenset())
         hooks = tuple(one.model_copy(update={"token": None}) for one in self.waiting_hooks)
         suspects = [Suspect(INSTANCE, observed, self.policy, hooks)]
         missing, _ = vouch_for_missing(suspects, self.node_count, lambda: True, self.now)
@@ -133,7 +133,14 @@ class World(Simulator):
             self.deliver(Request.about(INSTANCE, swept=True, has_released_pods=True))
         return [
             self.deliver(found.request)
-            for found in findings("red", suspects, self.lease, self.now, missing=missing)
+            for found in findings(
+                "red",
+                suspects,
+                self.lease,
+                self.now,
+                missing=missing,
+                shifted_zones=lambda: self.shifted_zones,
+            )
         ]
 
     # What can be seen afterwards.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from nodetender.aws.ec2 import Ec2
+from nodetender.core.evidence.checks import LASTING
 from nodetender.core.forecast import Fate, How, forecast
 from nodetender.core.model.actions import Delete, Forward, Patch, PatchNode, Write
 from nodetender.core.model.kinds import STATES, UP, Kind
@@ -25,6 +26,7 @@ from nodetender_cli.plan.locate import locate
 from nodetender_cli.plan.words import in_short
 from nodetender_cli.session import CliSession
 
+BLOCK_NOTICE = timedelta(minutes=10)
 MAINTENANCE_NOTICE = timedelta(days=14)  # about what AWS gives
 
 
@@ -47,6 +49,7 @@ def show(session: CliSession, name: str, kind: Kind, *, as_json: bool) -> bool:
         claims=located.claims,
         lease=cluster.lease(),
         node_count=cluster.api.node_count(),
+        failed_checks=(Notice(kind=kind, time=now - LASTING),) if kind is Kind.IMPAIRED else None,
     )
     policy = session.settings.policy_for_observed(cluster.config, observed)
     foreseen = forecast(
@@ -87,7 +90,8 @@ def _show_steps(steps: Sequence[Step]) -> None:
 
 
 def _notice(kind: Kind, now: datetime) -> Notice:
-    ahead = NOTICE_PERIOD if kind.row.is_urgent else MAINTENANCE_NOTICE
+    warned = BLOCK_NOTICE if kind is Kind.CAPACITY_BLOCK else NOTICE_PERIOD
+    ahead = warned if kind.row.is_urgent else MAINTENANCE_NOTICE
     hook = Hook(group="", name=OUR_HOOK) if kind is Kind.HOOK else None
     return Notice(
         kind=kind,

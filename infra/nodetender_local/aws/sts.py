@@ -11,14 +11,16 @@ from nodetender_local.identities import OPERATOR, Identity, allow
 if TYPE_CHECKING:
     from nodetender_local.aws.cloud import Cloud
 
+_OF_A_CLUSTERS_ROLE = [allow("eks:DescribeCluster"), allow("arc-zonal-shift:GetManagedResource")]
+
 
 class Responses(TokenResponse):
     cloud: "Cloud"
     caller: Identity
 
     def assume_role(self) -> ActionResult:
-        # The role is its owner's to write. For a function it can do the one thing that it must.
-        rights = OPERATOR.statements if self.caller is OPERATOR else [allow("eks:DescribeCluster")]
+        # The role is its owner's to write. For a function it can do only what it must.
+        rights = OPERATOR.statements if self.caller is OPERATOR else _OF_A_CLUSTERS_ROLE
         session = self.cloud.identities.issue(self._get_param("RoleArn"), rights)
         credentials = {
             "AccessKeyId": session.access_key,

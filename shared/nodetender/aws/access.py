@@ -3,7 +3,7 @@
 import base64
 import re
 import time
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from botocore.auth import SigV4QueryAuth
@@ -15,6 +15,7 @@ from nodetender.aws.clients import Aws, calling
 from nodetender.errors import Failure
 from nodetender.kube.connection import Connection, from_kubeconfig, trusting
 from nodetender.settings import Cluster
+from nodetender.settings.model import MAX_CLUSTERS
 
 TOKEN_SECONDS = 300  # well under the 15 minutes that a token lasts
 
@@ -31,13 +32,21 @@ def connect(aws: Aws, cluster: Cluster) -> Connection:
     if cluster.endpoint:
         return Connection(cluster.endpoint.rstrip("/"), trusting(cluster.ca), token)
     with calling(f"describe the EKS cluster {cluster.name}"):
-        eks = _eks_as(aws, region, credentials) if cluster.role_arn else aws.client("eks", region)
-        found = eks.describe_cluster(name=cluster.name)["cluster"]
+        found = client_for(aws, cluster, "eks").describe_cluster(name=cluster.name)["cluster"]
     ca = found.get("certificateAuthority", {}).get("data")
     if not (ca and found.get("endpoint")):
         raise Failure(f"{cluster.name}: has no endpoint yet; its status is {found.get('status')}")
     vpc_id = found.get("resourcesVpcConfig", {}).get("vpcId")
     return Connection(found["endpoint"], trusting(base64.b64decode(ca).decode()), token, vpc_id=vpc_id)
+
+
+def client_for(aws: Aws, cluster: Cluster, service: str) -> Any:
+    """In the cluster's own account and Region."""
+    if not cluster.role_arn:
+        return aws.client(service, cluster.region)
+    key, secret, token, *_ = _assume(aws, cluster.role_arn).get_frozen_credentials()
+    credentials = {"aws_access_key_id": key, "aws_secret_access_key": secret, "aws_session_token": token}
+    return aws.new_client(service, cluster.region or aws.region, **credentials)
 
 
 class Token:
@@ -75,6 +84,7 @@ def _sts_host(region: str) -> str:
     return f"sts.{region}.{next(domains, 'amazonaws.com')}"
 
 
+@lru_cache(maxsize=MAX_CLUSTERS)  # they renew themselves
 def _assume(aws: Aws, role_arn: str) -> DeferredRefreshableCredentials:
     fetcher = AssumeRoleCredentialFetcher(
         client_creator=lambda *_, **__: aws.client("sts"),
@@ -83,13 +93,6 @@ def _assume(aws: Aws, role_arn: str) -> DeferredRefreshableCredentials:
         extra_args={"RoleSessionName": "nodetender"},
     )
     return DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
-
-
-def _eks_as(aws: Aws, region: str, credentials: Any) -> Any:
-    key, secret, token, *_ = credentials.get_frozen_credentials()
-    return aws.new_client(
-        "eks", region, aws_access_key_id=key, aws_secret_access_key=secret, aws_session_token=token
-    )
 
 
 def _from_secret(aws: Aws, name: str, arn: str) -> Connection:

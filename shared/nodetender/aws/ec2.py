@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from nodetender.aws.clients import Aws, calling, error_code
 from nodetender.core.model.kinds import UP, Kind
@@ -23,6 +23,19 @@ _EVENT_CODES = {
     "system-maintenance": Kind.REBOOT,
 }
 _SERVER_ERRORS = ("InternalError", "InternalFailure", "ServerInternal", "ServiceUnavailable", "Unavailable")
+
+
+class _Check(NamedTuple):
+    words: str
+    key: str
+    filter: str
+
+
+_CHECKS = (
+    _Check("system", "SystemStatus", "system-status.status"),
+    _Check("instance", "InstanceStatus", "instance-status.status"),
+    _Check("attached EBS", "AttachedEbsStatus", "attached-ebs-status.status"),
+)
 
 
 class Ec2:
@@ -50,21 +63,36 @@ class Ec2:
         literal = group.replace("\\", "\\\\").replace("*", "\\*").replace("?", "\\?")
         return list(self._filtered({f"tag:{GROUP_TAG}": [literal], "instance-state-name": list(UP)}))
 
+    def launched_into(self, reservation_id: str) -> list[Instance]:
+        return list(
+            self._filtered({"capacity-reservation-id": [reservation_id], "instance-state-name": list(UP)})
+        )
+
     def scheduled(self, now: datetime, instance_id: str | None = None) -> dict[str, tuple[Notice, ...]]:
         """Scheduled maintenance by instance, of one instance or of all that run."""
-        everyone = {
-            "Filters": [{"Name": "event.code", "Values": list(_EVENT_CODES)}],
-            "PaginationConfig": {"PageSize": 1000},
-        }
         found = defaultdict(list)
-        with calling("read scheduled events from EC2"):
-            pages = self._aws.client("ec2").get_paginator("describe_instance_status")
-            for page in pages.paginate(**({"InstanceIds": [instance_id]} if instance_id else everyone)):
-                for status in page["InstanceStatuses"]:
-                    for event in status.get("Events", ()):
-                        if event["Code"] in _EVENT_CODES and event.get("NotBefore"):
-                            found[status["InstanceId"]].append(_maintenance(event, now))
+        for status in self._statuses(instance_id, {"event.code": list(_EVENT_CODES)}):
+            for event in status.get("Events", ()):
+                if event["Code"] in _EVENT_CODES and event.get("NotBefore"):
+                    found[status["InstanceId"]].append(_maintenance(event, now))
         return {id: _without_replaced(notices) for id, notices in found.items()}
+
+    def failed_checks(self, instance_id: str | None = None) -> dict[str, Notice]:
+        """Likewise. A notice bears the time since when a check has failed."""
+        statuses = self._statuses(instance_id, {check.filter: ["impaired"] for check in _CHECKS})
+        return {status["InstanceId"]: notice for status in statuses if (notice := _impairment(status))}
+
+    def _statuses(self, instance_id: str | None, any_of: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
+        """EC2 wants all of a call's filters to match, so each needs a call of its own."""
+        listings = [
+            {"Filters": [{"Name": name, "Values": values}], "PaginationConfig": {"PageSize": 1000}}
+            for name, values in any_of.items()
+        ]
+        with calling("read instances' status from EC2"):
+            pages = self._aws.client("ec2").get_paginator("describe_instance_status")
+            for request in [{"InstanceIds": [instance_id]}] if instance_id else listings:
+                for page in pages.paginate(**request):
+                    yield from page["InstanceStatuses"]
 
     def _look_up(self, ids: list[str], splits: int) -> dict[str, Answer]:
         try:
@@ -106,7 +134,20 @@ def _instance(found: dict[str, Any]) -> Instance:
         vpc_id=found.get("VpcId"),
         dns_name=found.get("PrivateDnsName"),
         address=found.get("PrivateIpAddress"),
+        zone_id=found.get("Placement", {}).get("AvailabilityZoneId"),
     )
+
+
+def _impairment(status: dict[str, Any]) -> Notice | None:
+    """Only `impaired` is evidence: `insufficient-data` and `initializing` are not."""
+    since = {
+        check.words: detail["ImpairedSince"]
+        for check in _CHECKS
+        if status.get(check.key, {}).get("Status") == "impaired"
+        for detail in status[check.key].get("Details", ())
+        if detail.get("ImpairedSince")
+    }
+    return Notice(kind=Kind.IMPAIRED, time=min(since.values()), about=", ".join(since)) if since else None
 
 
 def _maintenance(event: dict[str, Any], now: datetime) -> Notice:

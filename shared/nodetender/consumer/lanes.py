@@ -5,7 +5,17 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from nodetender.core.model.actions import Complete, Delete, Evict, Forward, Heartbeat, Patch, Release, Write
+from nodetender.core.model.actions import (
+    Complete,
+    Delete,
+    Evict,
+    Forward,
+    Heartbeat,
+    Patch,
+    Release,
+    Terminate,
+    Write,
+)
 
 EVICTIONS_AT_ONCE = 64  # for each cluster
 HANGING = timedelta(seconds=10)  # a write that fails after this long has hung
@@ -24,7 +34,7 @@ class Lanes:
     _answered: dict[type, datetime] = field(default_factory=dict)
 
     def of(self, write: Write) -> Executor:
-        if isinstance(write, Heartbeat | Complete | Forward):
+        if isinstance(write, Heartbeat | Complete | Forward | Terminate):
             return self.aws
         # A deadline's deletes never queue behind these.
         return self.evictions if isinstance(write, Evict | Release) else self.writes

@@ -7,17 +7,20 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
+from nodetender.aws.autoscaling import AutoScaling
 from nodetender.clock import wait_until
 from nodetender.consumer.batch import Batch
 from nodetender.core import reads
 from nodetender.core.context import PlanContext, assess
+from nodetender.core.model.groups import Group
 from nodetender.core.model.kinds import Kind
 from nodetender.core.model.notices import Hook
 from nodetender.core.model.objects import Lease, Node
-from nodetender.core.model.observed import Instance, NoInstance, Observed
+from nodetender.core.model.observed import GROUP_TAG, Instance, NoInstance, Observed
 from nodetender.core.model.pods import Pod
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.result import PATIENCE
+from nodetender.core.steps import replacement
 from nodetender.core.steps.slots import is_voluntary_work
 from nodetender.errors import Conflict, Failure
 from nodetender.locate.locator import Located, Locator
@@ -52,6 +55,7 @@ class Observer:
             else lease,
             node_count=cluster.api.node_count() if budgeted else 0,
             heartbeat_timeouts=self.batch.heartbeat_timeouts.of(hooks) if hooks else {},
+            block_ends=self._block_ends() if reads.capacity_blocks(work, node) else {},
             ended_hooks=ended_hooks,
             home_region=self.batch.fleet.home_region(cluster),
         )
@@ -62,6 +66,12 @@ class Observer:
             context = assess(
                 work, replace(context.observed, kubelet_lease=cluster.api.kubelet_lease(node)), policy, now
             )
+        if reads.zonal_shift(context):
+            context = assess(
+                work, replace(context.observed, shifted_zones=self._shifted_zones()), policy, now
+            )
+        if replacement.is_due(context):
+            context = assess(work, replace(context.observed, group=self._group(observed)), policy, now)
         if reads.other_drains(context):
             context = assess(work, replace(context.observed, draining=self._draining()), policy, now)
         return (self._with_pods(context, node) if node and reads.pods(context) else context.observed), policy
@@ -88,7 +98,27 @@ class Observer:
             observed = replace(
                 observed, scheduled=instances.ec2.scheduled(now, instance.id).get(instance.id, ())
             )
+        if isinstance(instance, Instance) and reads.status_checks(work, observed.node, now):
+            observed = replace(
+                observed, failed_checks=tuple(instances.ec2.failed_checks(instance.id).values())
+            )
         return replace(observed, instance=instance)
+
+    def _block_ends(self) -> dict[str, datetime]:
+        """With no answer, the warning stands."""
+        asking = self._begin(self.batch.fleet.block_ends)
+        wait_until(self.batch.now() + PATIENCE, [asking], self.batch.now)
+        return self._answer(asking) or {}
+
+    def _shifted_zones(self) -> frozenset[str]:
+        """No answer means no shift, or that service's outage would stop all maintenance and undo."""
+        asking = self._begin(self.batch.fleet.shifted_zones, self.located.cluster)
+        wait_until(self.batch.now() + WORKLOAD_WAIT, [asking], self.batch.now)
+        return self._answer(asking) or frozenset()
+
+    def _group(self, observed: Observed) -> Group | None:
+        name = observed.last_known and observed.last_known.tags.get(GROUP_TAG)
+        return AutoScaling(self.batch.fleet.aws).group(name) if name else None
 
     def _draining(self) -> frozenset[str]:
         cordoned = self.located.cluster.api.all(
@@ -104,7 +134,7 @@ class Observer:
             return context.observed
         context = replace(context, observed=replace(context.observed, pods=pods))
         replaceable, held = reads.workloads(context), reads.held_pods(context)
-        namespaces = {pod.namespace for pod in (*replaceable, *held)}
+        namespaces = {pod.namespace for pod in (*replaceable, *held, *reads.left_to_karpenter(context))}
         # These begin first, because a read of a workload may wait for them.
         pdbs = {one: self._begin(cluster.workloads.pdbs, one) for one in namespaces}
         is_held = partial(reads.may_be_held, context, lambda namespace: pdbs[namespace].result())
@@ -133,7 +163,7 @@ class Observer:
             return self._answer(listing)
         # A stale pod is harmless, since each write names a UID or a version. A stale "no pods" would end the
         # drain, or leave a pod released.
-        pods = api.pods_on(node, cached=context.is_draining)
+        pods = api.pods_on(node, cached=context.is_draining and not replacement.is_due(context))
         if reads.pods_again(replace(context, observed=replace(context.observed, pods=pods))):
             return api.pods_on(node, cached=False)
         return pods

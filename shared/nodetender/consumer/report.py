@@ -14,6 +14,7 @@ from nodetender.core.events import Parsed
 from nodetender.core.forecast import forecast
 from nodetender.core.mode import is_dry_run
 from nodetender.core.model.actions import (
+    Blocked,
     Finished,
     PatchNode,
     PodWrite,
@@ -69,7 +70,9 @@ class Reporter:
         """Logs a Node's pass, and keeps its reports for `finish`."""
         self._is_dry_run = is_dry_run(result)
         self._events += [posted.event for posted in applied.done(PostEvent)]
-        self._milestones |= {type(one): one for one in (*applied.done(Started), *applied.done(Finished))}
+        self._milestones |= {
+            type(one): one for kind in (Started, Blocked, Finished) for one in applied.done(kind)
+        }
         if observed.node and observed.node.mark_is_unreadable:
             self._telemetry.count(metrics.DAMAGED_MARKS)
         more: dict[str, Any] = {}
@@ -113,6 +116,8 @@ class Reporter:
                 self._started(located, milestone)
             elif isinstance(milestone, Finished) and not self._is_dry_run:
                 self._finished(located, milestone)
+            elif isinstance(milestone, Blocked) and not self._is_dry_run:
+                self._blocked(located, milestone)
         self._milestones = {}
         self._post(located.cluster, self.take_events(), dry_run=self._is_dry_run)
 
@@ -203,6 +208,17 @@ class Reporter:
         }
         self._tell(located, "outcome", "Disruption Finished", detail)
 
+    def _blocked(self, located: Located, blocked: Blocked) -> None:
+        detail = {
+            "reason": blocked.reason.kind,
+            "event_id": blocked.reason.event_id,
+            "blocked": blocked.pods,
+            "since": blocked.since.isoformat(),
+            "text": f"{self._where(located)}: {wording.blockage_in_words(blocked)}",
+        }
+        detail_type = "Drain Unblocked" if blocked.has_ended else "Drain Blocked"
+        self._tell(located, detail_type.lower(), detail_type, detail)
+
     def _tell(self, located: Located, message: str, detail_type: str, detail: dict[str, Any]) -> None:
         node_kind = {"node_pool": _pool(located), "capacity_type": _capacity_type(located)}
         detail = self._subject(located) | node_kind | detail
@@ -240,6 +256,8 @@ class Reporter:
 
 def log_passed_over(telemetry: Telemetry, parsed: Parsed) -> None:
     why = f"this {parsed.kind} event is not one that we act on"
+    if parsed.capacity_block:
+        why = f"EC2 lists no instance in {parsed.capacity_block}, or does not say that it is about to end"
     telemetry.log.info("decision", extra=_DECISION | {"event_id": parsed.event_id, "why": why})
 
 

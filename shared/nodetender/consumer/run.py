@@ -1,6 +1,7 @@
 """One SQS batch: parse each message, reconcile each instance side by side, and settle each record."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from aws_lambda_powertools.utilities.batch.types import PartialItemFailureRespon
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
 from nodetender import metrics
+from nodetender.aws.capacity_blocks import CapacityBlocks
 from nodetender.aws.ec2 import Ec2
 from nodetender.aws.notifier import Notifier
 from nodetender.aws.queues import Queues
@@ -75,7 +77,7 @@ class Consumer:
         self.fleet, self.telemetry, self.now = fleet, Telemetry(deployment.name), fleet.now
         self._queues = Queues(fleet.aws, deployment)
         self._notifier = Notifier(fleet.aws, fleet.settings.notifications, deployment.account)
-        self._scope = Scope(fleet.aws.region, fleet.settings.hook_names)
+        self._scope = Scope(fleet.aws.region, fleet.settings.hook_names, fleet.settings.launch_hook_names)
         self._workers = ThreadPoolExecutor(32)
         self._callers = ThreadPoolExecutor(16)  # apart from the workers, which wait for them
         self._lanes = {name: Lanes() for name in fleet.clusters}
@@ -192,18 +194,30 @@ class Consumer:
     def _other(self, batch: Batch, message: Message, parsed: Parsed) -> None:
         if parsed.kind == CANARY:
             self._canary()
+        elif requests := self._in_the_block(parsed):
+            self._send_apart(requests, message, urgent=True)
         elif len(parsed.requests) > 1:
-            # One Health event can name hundreds of instances. Apart, each succeeds or fails by itself.
-            apart = [
-                FollowUp(request, self.now()).carrying(since=message.sent) for request in parsed.requests
-            ]
-            for failure in self._queues.send(apart, self.now()).values():
-                raise failure
+            self._send_apart(parsed.requests, message, urgent=False)
         elif parsed.requests:
             work, why = Work({message.id: parsed.requests[0]}), "its cluster has left the settings"
             report.Reporter(batch, work).log(None, Result(why), "nothing")
         else:
             report.log_passed_over(self.telemetry, parsed)
+
+    def _in_the_block(self, parsed: Parsed) -> list[Request]:
+        """Empty if the event is not a Capacity Block's warning, or the block has been extended."""
+        if not parsed.capacity_block:
+            return []
+        found = CapacityBlocks(self.fleet.aws).warnings(
+            self.now().replace(microsecond=0), parsed.capacity_block
+        )
+        return [Request.about(id, notices=(notice,)) for id, notice in found.items()]
+
+    def _send_apart(self, requests: Sequence[Request], message: Message, *, urgent: bool) -> None:
+        """One event can concern hundreds of instances. Apart, each succeeds or fails by itself."""
+        apart = [FollowUp(request, self.now(), urgent).carrying(since=message.sent) for request in requests]
+        for failure in self._queues.send(apart, self.now()).values():
+            raise failure
 
     def _canary(self) -> None:
         def probe(cluster: LiveCluster) -> None:

@@ -17,6 +17,7 @@ from nodetender.core.model.actions import (
     PodWrite,
     Release,
     SetCondition,
+    Terminate,
     Write,
     WriteLease,
 )
@@ -75,8 +76,8 @@ class Writer:
                 api.put_lease(lease, dry_run=dry_run)
             case Forward(event_id):
                 return self._forward(event_id, dry_run=dry_run)
-            case Heartbeat() | Complete():
-                return DONE if dry_run else self._answer_hook(write)
+            case Heartbeat() | Complete() | Terminate():
+                return DONE if dry_run else self._tell_auto_scaling(write)
             case _:
                 raise TypeError(f"no call is known for {write!r}")
         return DONE
@@ -86,8 +87,11 @@ class Writer:
         sent = queue and (dry_run or self.batch.forward(queue, event_id))
         return DONE if sent else Answer(Status.NOT_NEEDED)
 
-    def _answer_hook(self, write: Heartbeat | Complete) -> Answer:
+    def _tell_auto_scaling(self, write: Heartbeat | Complete | Terminate) -> Answer:
         autoscaling = AutoScaling(self.batch.fleet.aws)
+        if isinstance(write, Terminate):
+            autoscaling.replace(self.instance_id)
+            return DONE
         if isinstance(write, Complete):
             autoscaling.complete(self.instance_id, write.hook)
             return DONE

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from nodetender.core.model.kinds import Kind
-from nodetender.core.model.notices import NOTICE_PERIOD, Hook, Notice
+from nodetender.core.model.notices import NOTICE_PERIOD, SHORTEST_NOTICE, Hook, Notice
 from nodetender.core.model.requests import VERSION_KEY, Request
 from nodetender.core.model.values import INSTANCE_ID, InstanceId, Text, Time, Value
 
@@ -30,6 +30,7 @@ class Scope:
 
     region: str
     hook_names: frozenset[str]
+    launch_hook_names: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Parsed:
     kind: str  # for counting
     requests: tuple[Request, ...] = ()
     event_id: str = ""
+    capacity_block: str | None = None  # its warning names no instance, so EC2 has to be asked
 
 
 def parse(body: str, scope: Scope, received: datetime | None = None) -> Parsed:
@@ -53,9 +55,11 @@ def parse(body: str, scope: Scope, received: datetime | None = None) -> Parsed:
             event = event.model_copy(update={"time": received.replace(microsecond=0)})
         if not (known := _BY_ENVELOPE.get((event.source, event.detail_type))):
             return Parsed("other", event_id=event.id)
-        notices = dict(known.model.model_validate(event.detail).notices(event, scope))
+        detail = known.model.model_validate(event.detail)
+        notices = dict(detail.notices(event, scope))
         requests = tuple(Request.about(id, notices=(notice,)) for id, notice in notices.items())
-        return Parsed(known.counted_as, requests, event.id)
+        block = detail.reservation_id if isinstance(detail, CapacityBlockWarning) else None
+        return Parsed(known.counted_as, requests, event.id, block)
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         key = ".".join(map(str, error["loc"]))
@@ -101,8 +105,15 @@ class ReservationWarning(InstanceDetail):
     termination: Time | None = Field(None, alias="instance-termination-time")
 
     def notices(self, event: Envelope, scope: Scope) -> Notices:
-        deadline = self.termination or event.time + NOTICE_PERIOD
+        # A Capacity Block's instance is warned as it is terminated. Its pods are told all the same.
+        deadline = max(self.termination or event.time + NOTICE_PERIOD, event.time + SHORTEST_NOTICE)
         yield self.instance_id, event.notice(Kind.RESERVATION, deadline=deadline)
+
+
+class CapacityBlockWarning(Detail):
+    """Its `end-date` is not read, since the block may have been extended."""
+
+    reservation_id: str = Field(alias="capacity-reservation-id", pattern=r"^cr-[0-9a-f]{8,17}$")
 
 
 class RebalanceRecommendation(InstanceDetail):
@@ -110,18 +121,29 @@ class RebalanceRecommendation(InstanceDetail):
         yield self.instance_id, event.notice(Kind.REBALANCE)
 
 
-class TerminateHook(Detail):
+class LifecycleAction(Detail):
     instance_id: InstanceId = Field(alias="EC2InstanceId")
     group: str = Field(alias="AutoScalingGroupName")
     name: str = Field(alias="LifecycleHookName")
     token: str | None = Field(None, alias="LifecycleActionToken")
     destination: str | None = Field(None, alias="Destination")
 
+    @property
+    def hook(self) -> Hook:
+        to_warm_pool = self.destination == "WarmPool"
+        return Hook(group=self.group, name=self.name, token=self.token, to_warm_pool=to_warm_pool)
+
+
+class TerminateHook(LifecycleAction):
     def notices(self, event: Envelope, scope: Scope) -> Notices:
         if self.name in scope.hook_names:
-            to_warm_pool = self.destination == "WarmPool"
-            hook = Hook(group=self.group, name=self.name, token=self.token, to_warm_pool=to_warm_pool)
-            yield self.instance_id, event.notice(Kind.HOOK, hook=hook)
+            yield self.instance_id, event.notice(Kind.HOOK, hook=self.hook)
+
+
+class LaunchHook(LifecycleAction):
+    def notices(self, event: Envelope, scope: Scope) -> Notices:
+        if self.name in scope.launch_hook_names:
+            yield self.instance_id, event.notice(Kind.LAUNCH, launch_hook=self.hook)
 
 
 class LaunchSuccess(Detail):
@@ -159,6 +181,12 @@ _MAINTENANCE_CODES = {
     "AWS_EC2_INSTANCE_POWER_MAINTENANCE_SCHEDULED": Kind.REBOOT,
     "AWS_EC2_PERSISTENT_INSTANCE_POWER_MAINTENANCE_SCHEDULED": Kind.REBOOT,
     "AWS_EC2_INSTANCE_NETWORK_MAINTENANCE_SCHEDULED": Kind.REBOOT,
+    # These count for the instances that they name. One that names only the host is left to EC2's own list.
+    "AWS_EC2_DEDICATED_HOST_RETIREMENT_SCHEDULED": Kind.RETIREMENT,
+    "AWS_EC2_DEDICATED_HOST_ACCESSREVOKED_RETIREMENT_SCHEDULED": Kind.RETIREMENT,
+    "AWS_EC2_DEDICATED_HOST_MAINTENANCE_SCHEDULED": Kind.REBOOT,
+    "AWS_EC2_DEDICATED_HOST_POWER_MAINTENANCE_SCHEDULED": Kind.REBOOT,
+    "AWS_EC2_DEDICATED_HOST_NETWORK_MAINTENANCE_SCHEDULED": Kind.REBOOT,
 }
 
 
@@ -217,6 +245,7 @@ class EventType:
 
 _INTERRUPTIONS = Route("Interruptions", urgent=True)
 _HOOKS = Route("Hooks", urgent=True)
+_LAUNCH_HOOKS = Route("LaunchHooks")
 _REBALANCE = Route("Rebalance")
 _MAINTENANCE = Route("Maintenance", detail={"service": ["EC2"], "eventTypeCategory": ["scheduledChange"]})
 _WARM_POOL_RETURNS = Route("WarmPoolReturns", detail={"Origin": ["WarmPool"]})
@@ -231,7 +260,12 @@ EVENT_TYPES = (
         "reservation",
         _INTERRUPTIONS,
     ),
+    *(
+        EventType("aws.ec2", spelling, CapacityBlockWarning, "capacity-block", _INTERRUPTIONS)
+        for spelling in ("Capacity Block Expiration Warning", "Capacity Block Reservation Expiration Warning")
+    ),
     EventType("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", TerminateHook, "hook", _HOOKS),
+    EventType("aws.autoscaling", "EC2 Instance-launch Lifecycle Action", LaunchHook, "launch", _LAUNCH_HOOKS),
     EventType(
         "aws.ec2", "EC2 Instance Rebalance Recommendation", RebalanceRecommendation, "rebalance", _REBALANCE
     ),

@@ -1,6 +1,6 @@
 """What dry run and pause mean. No other module knows."""
 
-from nodetender.core.model.actions import GiveBack, Heartbeat, PatchNode, Write
+from nodetender.core.model.actions import CompleteLaunch, GiveBack, Heartbeat, PatchNode, Write
 from nodetender.core.model.policy import Mode
 from nodetender.core.model.result import Result, RunMode
 
@@ -16,7 +16,8 @@ def is_real(write: Write, mode: RunMode) -> bool:
     if isinstance(write, GiveBack):  # a pod is never left without its owner
         return True
     if mode is RunMode.PAUSED:
-        return write.undoes or isinstance(write, Heartbeat)
+        # A launch hook that is not answered can end a healthy instance.
+        return write.undoes or isinstance(write, Heartbeat | CompleteLaunch)
     return mode is RunMode.ACT
 
 

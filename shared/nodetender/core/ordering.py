@@ -18,13 +18,16 @@ from nodetender.core.model.actions import (
     PatchNode,
     Release,
     Started,
+    Terminate,
 )
 from nodetender.core.model.mark import Addition, Progress
 from nodetender.core.model.result import RunMode
-from nodetender.core.steps import hooks, kube_events
+from nodetender.core.steps import blockage, hooks, kube_events
 from nodetender.core.steps.claims import claims_step
 from nodetender.core.steps.drain import Drain
+from nodetender.core.steps.launches import launches_step
 from nodetender.core.steps.pods import pods_step, strays_step
+from nodetender.core.steps.replacement import replacement_step
 from nodetender.core.steps.slots import free_slot
 
 T = TypeVar("T", bound=Action)
@@ -63,11 +66,7 @@ def in_order(context: PlanContext, steps: Steps) -> Actions:
         )
     )
     deletion = _given([steps.deletion], needs=proven)
-    freed = (
-        free_slot(context.work.instance_id, context.observed.lease)
-        if deletion or context.admission.frees
-        else []
-    )
+    freed = free_slot(context.work, context.observed.lease) if deletion or context.admission.frees else []
     reports = _reports(
         context,
         steps,
@@ -88,7 +87,15 @@ def in_order(context: PlanContext, steps: Steps) -> Actions:
         *reports,
         *_given(freed, needs=(*patch, *deletion)),
         *_completions(context, steps, (*patch, *claims, *deletion)),
+        *launches_step(context),
+        *_replacement(context, recorded),
     )
+
+
+def _replacement(context: PlanContext, recorded: Actions) -> Actions:
+    writes = replacement_step(context, recorded)
+    ended = _of_kind(Terminate, writes)
+    return (*writes, *_given(kube_events.of_termination(context, ended[0]) if ended else (), needs=ended))
 
 
 def _pods(context: PlanContext, steps: Steps, then: Order, patch: Actions, beats: Actions) -> Actions:
@@ -115,8 +122,10 @@ def _reports(
     """Each follows the write that makes it true."""
     deleted_claims = _of_kind(Delete, claims)
     milestone = then if context.observed.node else Order(needs=deleted_claims, after=())
+    blocked = blockage.news(context, steps.progress, steps.finished)
     return (
         *_given(kube_events.of_news(context), **then),
+        *_given([blocked, *kube_events.of_blockage(context, blocked)], needs=(*patch, *deletion)),
         *_given(kube_events.of_patch(context, steps.patch), needs=patch),
         *_given(
             [steps.started, steps.finished, *kube_events.of_outcome(context, steps.finished)], **milestone

@@ -20,7 +20,7 @@ from nodetender.core.next_pass import QUEUE_LAG, NextPass, next_pass
 from nodetender.core.ordering import Steps, in_order
 from nodetender.core.owner import owned_until
 from nodetender.core.rules import hook_terms, is_annotated_ignore, left_alone
-from nodetender.core.steps import hooks, load_balancers
+from nodetender.core.steps import blockage, hooks, load_balancers
 from nodetender.core.steps.claims import goes_before_the_cordon, is_karpenters_own_doing
 from nodetender.core.steps.drain import Drain, drain_of
 from nodetender.core.steps.node import Change, change_to, node_patch
@@ -44,7 +44,7 @@ def plan(work: Work, observed: Observed, policy: Policy, now: datetime) -> Resul
         and observed.node.mark
     )
     if left_alone(observed, policy) and not undoes:
-        actions = (*strays_step(context), *free_slot(work.instance_id, observed.lease))
+        actions = (*strays_step(context), *free_slot(work, observed.lease))
         return Result(wording.why(context), actions=actions, mode=context.mode)
     if is_karpenters_own_doing(context):
         return Result("Karpenter is removing the node", evidence=context.evidence.words, mode=context.mode)
@@ -54,7 +54,7 @@ def plan(work: Work, observed: Observed, policy: Policy, now: datetime) -> Resul
 def _plan(context: PlanContext) -> Result:
     drain = drain_of(context, status.progress_so_far(context))
     level = Level.CORDON if load_balancers.stays_in(context, drain) else context.level
-    progress = status.progress_at(level, context, drain)
+    progress = blockage.with_blockage(context, status.progress_at(level, context, drain), drain)
     deletion = removal(context)
     node = None if deletion else context.observed.node  # one that stays
     change = change_to(level, node) if node else Change()

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 
 from nodetender.core import status
 from nodetender.core.context import PlanContext, mark_in_force, notices_brought
-from nodetender.core.model.kinds import MAINTENANCE, OFF
+from nodetender.core.evidence.shift import has_our_cordon
+from nodetender.core.model.kinds import MAINTENANCE, OFF, Kind
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import Node
 from nodetender.core.model.pods import Pod, PodDisruptionBudget
@@ -16,6 +17,7 @@ from nodetender.core.model.requests import Work
 from nodetender.core.model.workloads import ReplicaSet, Workload, is_released
 from nodetender.core.owner import is_overdue
 from nodetender.core.phase import Phase
+from nodetender.core.steps import replacement
 from nodetender.core.steps.drain import BINDING_LAG, drain_of
 from nodetender.core.steps.release import SMALL, is_replaced_at_any_size, why_never_replaced, why_not_replaced
 
@@ -48,6 +50,17 @@ def scheduled_events(work: Work, node: Node | None, now: datetime) -> bool:
     return any(notice.kind in MAINTENANCE for notice in notices) and not work.is_urgent(now)
 
 
+def status_checks(work: Work, node: Node | None, now: datetime) -> bool:
+    """Only the sweep asks, so the passes of a drain cost EC2 nothing more."""
+    notices = _in_play(work, node) if work.swept else work.notices
+    return any(notice.kind is Kind.IMPAIRED for notice in notices) and not work.is_urgent(now)
+
+
+def capacity_blocks(work: Work, node: Node | None) -> bool:
+    """A block can be extended up to the last moment."""
+    return any(notice.kind is Kind.CAPACITY_BLOCK for notice in _in_play(work, node))
+
+
 def budget(work: Work, node: Node | None) -> bool:
     return any(notice.kind.row.is_voluntary for notice in _in_play(work, node))
 
@@ -64,6 +77,13 @@ def kubelet_lease(context: PlanContext) -> bool:
     return bool(node and node.ready_since and context.is_off)
 
 
+def zonal_shift(context: PlanContext) -> bool:
+    """Only before the things that one holds back."""
+    begins = context.is_voluntary and context.is_draining and not context.has_begun_draining
+    uncordons = has_our_cordon(context.observed) and not context.level
+    return begins or uncordons or replacement.is_due(context)
+
+
 def other_drains(context: PlanContext) -> bool:
     return bool(context.admission.take)
 
@@ -73,7 +93,7 @@ def pods(context: PlanContext) -> bool:
     work, mark = context.work, context.mark
     if not context.observed.node:
         return False
-    if work.has_released_pods or _must_hold_karpenter_off(context):
+    if work.has_released_pods or _must_hold_karpenter_off(context) or replacement.is_allowed(context):
         return True
     if not context.is_draining:  # to give released pods back, and to name those that a fence leaves
         return context.phase is Phase.DRAINING or (
@@ -146,6 +166,12 @@ def held_pods(context: PlanContext) -> list[Pod]:
     ):
         return []
     return [pod for pod in context.observed.pods or () if pod.is_active and pod.key in progress.blocked]
+
+
+def left_to_karpenter(context: PlanContext) -> list[Pod]:
+    """We do not evict these, so only their PDBs can say why they are still there."""
+    is_karpenters_turn = context.is_voluntary and any(claim.deletion for claim in context.observed.claims)
+    return [pod for pod in context.observed.pods or () if pod.is_active and is_karpenters_turn]
 
 
 def _in_play(work: Work, node: Node | None) -> tuple[Notice, ...]:

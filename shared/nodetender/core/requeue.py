@@ -14,8 +14,10 @@ from nodetender.core.model.notices import NOTICE_PERIOD
 from nodetender.core.model.requests import EVICTION_DELAY, POLL, Request, Work
 from nodetender.core.model.result import PATIENCE, Cause, Requeue, Result, RunMode
 from nodetender.core.next_pass import NextPass
+from nodetender.core.steps.launches import still_watched
 
 JOIN_POLL = timedelta(seconds=10)
+LAUNCH_POLL = timedelta(seconds=15)
 LONGEST_PASS = timedelta(seconds=12)  # outlasts a webhook's usual ten, and leaves a heartbeat its time
 
 
@@ -24,7 +26,7 @@ def with_requeue(context: PlanContext, result: Result, mark: Mark | None, follow
     if result.mode is RunMode.DRY_RUN:
         return result
     work, now = context.work, context.now
-    waiting = _until_confirmed(work, context.evidence.state, now)
+    waiting = _merged([_until_confirmed(work, context.evidence.state, now), _until_ready(context)])
     if is_dry_run(result):
         return replace(result, requeue=_merged([_while_paused(context), waiting]))
     wanted = _merged([_of_the_mark(mark, following, now), waiting, _until_joined(context)])
@@ -140,6 +142,17 @@ def _while_paused(context: PlanContext) -> Requeue | None:
         return None
     request = Request.about(work.instance_id, notices=live, mark=node and node.mark)
     return Requeue(request, now + POLL, urgent=True, cause=Cause.PAUSED)
+
+
+def _until_ready(context: PlanContext) -> Requeue | None:
+    """A launch hook waits for the instance's Node. The sweep comes again by itself."""
+    if context.work.swept or not (notices := still_watched(context)):
+        return None
+    then = context.now + LAUNCH_POLL
+    request = Request.about(
+        context.work.instance_id, notices=notices, since=None if context.observed.node else then
+    )
+    return Requeue(request, then, cause=Cause.NOT_JOINED)
 
 
 def _until_joined(context: PlanContext) -> Requeue | None:

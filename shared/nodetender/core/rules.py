@@ -9,7 +9,7 @@ from nodetender.core.model.kinds import REASONS, UP, Kind
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import FENCE_TAINT
 from nodetender.core.model.observed import Instance, Observed
-from nodetender.core.model.policy import Mode, Policy, Rebalance
+from nodetender.core.model.policy import Mode, Policy, Response
 from nodetender.core.model.workloads import DO_NOT_DISRUPT
 
 KARPENTERS_TURN = timedelta(seconds=10)  # to begin its own drain, before we stand in
@@ -42,7 +42,7 @@ def is_annotated_ignore(observed: Observed) -> bool:
 
 def why_spared(reason: Notice, observed: Observed, policy: Policy) -> str | None:
     """Why this reason leads to no voluntary drain, if so."""
-    if reason.kind is Kind.REBALANCE and policy.rebalance is Rebalance.NOTIFY:
+    if {Kind.REBALANCE: policy.rebalance, Kind.IMPAIRED: policy.impaired}.get(reason.kind) is Response.NOTIFY:
         return "the policy is to notify only"
     if _is_control_plane(observed):
         return "control-plane Nodes are spared"
@@ -109,7 +109,7 @@ def _hook(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
 def _rebalance(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
     if why_spared(reason, observed, policy):
         return []
-    if policy.rebalance is Rebalance.CORDON:
+    if policy.rebalance is Response.CORDON:
         return [Intent(reason, Level.CORDON, budgeted=True)]
     return [_voluntary(reason, observed, Evicts.REPLACEABLE, NEVER, NEVER)]
 
@@ -124,6 +124,21 @@ def _maintenance(reason: Notice, observed: Observed, policy: Policy) -> list[Int
         reason, observed, Evicts.REPLACEABLE if returns else Evicts.EVERYTHING, lead_time, reason.due
     )
     return [replace(intent, start=lead_time if waits else None, gives_way=reason.due - BUDGET_GIVES_WAY)]
+
+
+def _impaired(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
+    """Never a fence: the machine may still run its pods, or come back."""
+    if why_spared(reason, observed, policy):
+        return [Intent(reason)]
+    if policy.impaired is Response.CORDON or _do_not_disrupt(observed):
+        return [Intent(reason, Level.CORDON, budgeted=True)]
+    # Work is unlikely to finish here, so it is not waited for. A pod that asks not to be disrupted stays.
+    drain = _voluntary(reason, observed, Evicts.REPLACEABLE, reason.time, NEVER)
+    return [replace(drain, terms=replace(drain.terms, protected_until=NEVER))]
+
+
+def _zonal_shift(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
+    return [Intent(reason, Level.CORDON)]
 
 
 def _going_down(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
@@ -188,11 +203,14 @@ def _do_not_disrupt(observed: Observed) -> bool:
 _RULES: dict[Kind, Callable[[Notice, Observed, Policy], list[Intent]]] = {
     Kind.SPOT: _warning,
     Kind.RESERVATION: _warning,
+    Kind.CAPACITY_BLOCK: _warning,
     Kind.HIBERNATE: _hibernation,
     Kind.HOOK: _hook,
     Kind.REBALANCE: _rebalance,
     Kind.RETIREMENT: _maintenance,
     Kind.REBOOT: _maintenance,
+    Kind.IMPAIRED: _impaired,
+    Kind.ZONAL_SHIFT: _zonal_shift,
     Kind.STOPPING: _going_down,
     Kind.SHUTTING_DOWN: _going_down,
     Kind.STOPPED: _stopped,

@@ -20,9 +20,11 @@ from nodetender.core.model.actions import (
     Heartbeat,
     Patch,
     PodWrite,
+    Terminate,
     Write,
     WriteLease,
 )
+from nodetender.core.model.groups import Member
 from nodetender.core.model.notices import Hook
 from nodetender.core.model.objects import Node
 from nodetender.core.model.observed import Instance, NoInstance, Observed
@@ -86,9 +88,13 @@ class Simulator:
             instance=truth.instance if reads.instance_state(work, node, now) else NoInstance.UNKNOWN,
             hint=truth.instance if is_hinted and isinstance(truth.instance, Instance) else None,
             scheduled=truth.scheduled if reads.scheduled_events(work, node, now) else (),
+            failed_checks=truth.failed_checks if reads.status_checks(work, node, now) else None,
+            shifted_zones=frozenset(),
             ended_hooks=ended,
             pods=None,
         )
+        if truth.shifted_zones and reads.zonal_shift(assess(work, observed, self.policy, now)):
+            observed = replace(observed, shifted_zones=truth.shifted_zones)
         return (
             self.pods.shown_in(observed) if reads.pods(assess(work, observed, self.policy, now)) else observed
         )
@@ -131,6 +137,9 @@ class Simulator:
                 self.pods.take_effect(write, self.now)
             case WriteLease(lease):
                 self.truth = replace(truth, lease=lease)
+            case Terminate() if truth.group:
+                members = {**truth.group.members, self.instance_id: Member("Terminating")}
+                self.truth = replace(truth, group=replace(truth.group, members=members))
             case Complete(hook):
                 self.waiting_hooks -= self._waiting_as(hook)
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from nodetender.core.context import PlanContext
 from nodetender.core.evidence import expiry
 from nodetender.core.evidence.takeover import Kubelet
-from nodetender.core.model.actions import Finished
+from nodetender.core.model.actions import Blocked, Finished
 from nodetender.core.model.intent import Level
-from nodetender.core.model.kinds import MAINTENANCE, VOLUNTARY
+from nodetender.core.model.kinds import MAINTENANCE, VOLUNTARY, Kind
 from nodetender.core.model.mark import Progress
 from nodetender.core.model.notices import Notice
 from nodetender.core.rules import left_alone, why_spared
@@ -21,7 +21,7 @@ def clock(time: datetime) -> str:
 
 
 def describe(reason: Notice) -> str:
-    words = reason.kind.row.words
+    words = f"{reason.kind.row.words} ({reason.about})" if reason.about else reason.kind.row.words
     return f"{words} on {clock(reason.due)}" if reason.kind in MAINTENANCE else words
 
 
@@ -30,13 +30,13 @@ def says(context: PlanContext, progress: Progress | None) -> str:
     if not (context.intent and progress):
         noted = _TAKEN_OVER if context.evidence.taken_over else describe(context.reasons[0])
         return f"Noted by nodetender: {noted}"
-    reason = describe(context.intent.reason)
+    reason = describe(context.intent.reason.model_copy(update={"about": ""}))
     if context.level is Level.NONE:
         return f"NodeClaim deleted by nodetender: {reason}"
     if context.intent.reason.kind.row.proves_itself and context.level < Level.FENCE:
         return f"Cordoned by nodetender: {reason}; the instance dies at {clock(context.intent.reason.due)}"
     ends = [expiry(intent.reason, context.policy) for intent in context.admission.intents if intent.level]
-    until = "the instance is gone or back" if None in ends else clock(max(filter(None, ends)))
+    until = context.intent.reason.kind.row.until if None in ends else clock(max(filter(None, ends)))
     return (
         f"{'Fenced' if context.level >= Level.FENCE else 'Cordoned'} by nodetender: {reason}; until {until}"
     )
@@ -67,17 +67,26 @@ def why(context: PlanContext) -> str:
 def _why_nothing_is_due(context: PlanContext) -> str:
     if context.admission.waiting:
         return f"{describe(context.admission.waiting.reason)}: waiting for a budget slot"
+    if context.admission.shifted:
+        return f"{describe(context.admission.shifted.reason)}: waiting for a zonal shift to end"
     if later := {intent.start: intent.reason for intent in context.intents if intent.start}:
         return f"{describe(later[min(later)])}: waiting until {clock(min(later))}"
     if context.evidence.reasons:
         reason = context.evidence.reasons[0]
         spared = reason.kind in VOLUNTARY and why_spared(reason, context.observed, context.policy)
         return f"{describe(reason)}: {spared or 'there is nothing to do for it now'}"
+    if news := [one for one in context.work.notices if one.kind in (Kind.LAUNCH, Kind.REPLACED)]:
+        return describe(news[0])
     return "the last reason has ended" if context.mark else "no notice holds any longer"
 
 
+def blockage_in_words(blocked: Blocked) -> str:
+    how = "no longer blocked" if blocked.has_ended else f"blocked since {clock(blocked.since)}"
+    return f"The drain for the {describe(blocked.reason)} is {how} by {_with_causes(blocked.pods)}"
+
+
 def outcome_in_words(finished: Finished) -> str:
-    blocked = ", ".join(f"{pod} ({cause})" for pod, cause in finished.blocked.items())
+    blocked = _with_causes(finished.blocked)
     words = f"{finished.result}; pods: {finished.evicted} evicted"
     words += f", {len(finished.deleted)} deleted at the deadline"
     if refused := finished.blocked.keys() - set(finished.deleted):
@@ -85,3 +94,7 @@ def outcome_in_words(finished: Finished) -> str:
     if finished.stayed:
         words += f"; staying, since they tolerate the fence: {', '.join(finished.stayed)}"
     return f"{words}; blocked: {blocked}" if blocked else words
+
+
+def _with_causes(pods: dict[str, str]) -> str:
+    return ", ".join(f"{pod} ({cause})" for pod, cause in pods.items())

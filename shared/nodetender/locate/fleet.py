@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from nodetender.aws.access import connect
+from nodetender.aws.capacity_blocks import CapacityBlocks
 from nodetender.aws.clients import Aws
+from nodetender.aws.zonal_shift import shifted_zones
 from nodetender.clock import Clock, utc_now
 from nodetender.core.model.objects import (
     AWSMachine,
@@ -26,12 +28,14 @@ from nodetender.kube.api import Api
 from nodetender.kube.connection import Connection
 from nodetender.locate.index import Index, NotYet
 from nodetender.locate.instance_cache import Ended
+from nodetender.locate.recent import Recent
 from nodetender.locate.workloads import Workloads
 from nodetender.settings import Cluster, Settings
 
 T = TypeVar("T")
 
 LEASE_MAX_AGE = timedelta(seconds=5)  # so that pause and resume take effect within ten
+SHARED_FOR = timedelta(seconds=10)  # an answer from AWS that is the same for many instances
 
 
 class LiveCluster:
@@ -84,6 +88,7 @@ class Fleet:
     ) -> None:
         self.settings, self.aws, self.now = settings, aws, now
         self.ended = Ended()
+        self._recent = Recent(SHARED_FOR, now)
         self.clusters = {
             config.name: LiveCluster(config, Api(config.name, partial(connector, aws, config), now), now)
             for config in settings.clusters
@@ -92,6 +97,12 @@ class Fleet:
 
     def home_region(self, cluster: LiveCluster) -> str | None:
         return self.aws.region if cluster.config.instances_live_here else None
+
+    def shifted_zones(self, cluster: LiveCluster) -> frozenset[str]:
+        return self._recent.get(cluster, lambda: shifted_zones(self.aws, cluster.config))
+
+    def block_ends(self) -> dict[str, datetime]:
+        return self._recent.get(CapacityBlocks, CapacityBlocks(self.aws).ends)
 
     def why_skipped(self, cluster: LiveCluster, target: AWSMachine | AWSMachinePool) -> str | None:
         """Why this object of Cluster API's must not be written to, if so."""

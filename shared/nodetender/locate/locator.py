@@ -74,11 +74,13 @@ class Locator:
             return located
         self.read_hints(briefly=self.urgent)
         likely = self._likely(clusters)
-        if located := self._first_of(likely, guess=True, scan=True):
+        # A booting instance is looked for again and again. The sweep finds one whose name cannot be guessed.
+        scan = not self.work.only_awaits_a_launch
+        if located := self._first_of(likely, guess=True, scan=scan):
             return located
         self._raise_if_unanswered([*self._tagged(), *known])
         # Guessing names everywhere would make each foreign event cost a call to every cluster.
-        if located := self._first_of([c for c in clusters if c not in likely], guess=self.urgent, scan=True):
+        if located := self._first_of([c for c in clusters if c not in likely], guess=self.urgent, scan=scan):
             return located
         self._raise_if_unanswered(clusters if self.urgent else [])
         if self._waits:

@@ -5,7 +5,7 @@ Only `nodetender validate` refuses these, because a file that an earlier release
 
 from collections.abc import Iterator
 
-from nodetender.core.model.policy import Policy, Rebalance
+from nodetender.core.model.policy import Policy, Response
 from nodetender.settings.faults import Fault
 from nodetender.settings.model import Cluster, Settings
 
@@ -30,7 +30,7 @@ def _in_policy(key: str, layer: Policy, policy: Policy) -> Iterator[Fault]:
         yield Fault(
             key, f"load_balancer_wait ({wait:g}s) is longer than hook_timeout ({timeout:g}s), which ends it"
         )
-    acts = policy.rebalance is not Rebalance.NOTIFY
+    acts = policy.rebalance is not Response.NOTIFY
     if spelled & {"rebalance", "rebalance_hold"} and acts and not policy.rebalance_hold:
         yield Fault(key, f"rebalance is {policy.rebalance}, but a rebalance_hold of 0 undoes that at once")
 

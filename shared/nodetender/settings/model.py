@@ -28,6 +28,7 @@ RETENTION_DAYS = (
     *(400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653),
 )
 OUR_HOOK = "nodetender"
+OUR_LAUNCH_HOOK = "nodetender-launch"
 
 
 def _arn(service: str, resource: str, example: str) -> AfterValidator:
@@ -185,6 +186,9 @@ class Settings(Section):
     hooks: tuple[HookName, ...] = Field(
         (), max_length=100, description="Terminate hooks to answer, besides those named nodetender."
     )
+    launch_hooks: tuple[HookName, ...] = Field(
+        (), max_length=100, description="Launch hooks to answer, besides those named nodetender-launch."
+    )
     track_instances: bool = Field(False, description="Receive state changes of our own instances only.")
     network: Network | None = Field(None, description="Where the functions run, for private API servers.")
     notifications: Notifications = Field(Notifications(), description="Where to tell of each disruption.")
@@ -228,6 +232,16 @@ class Settings(Section):
     @property
     def hook_names(self) -> frozenset[str]:
         return frozenset({OUR_HOOK, *self.hooks})
+
+    @property
+    def launch_hook_names(self) -> frozenset[str]:
+        return frozenset({OUR_LAUNCH_HOOK, *self.launch_hooks})
+
+    @property
+    def replaces_drained(self) -> bool:
+        """Whether any policy that acts may end an instance."""
+        policies = (policy for cluster in self.clusters for policy in self.policies_in(cluster))
+        return any(policy.replace_drained and policy.mode is Mode.ACT for policy in policies)
 
     def out_of_place(self, account: str | None, region: str | None) -> str | None:
         """Why these may not be deployed there. What is not known is not held against them."""

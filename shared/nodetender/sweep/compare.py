@@ -7,16 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import TypeVar
 
-from nodetender.aws.autoscaling import AutoScaling, Member
+from nodetender.aws.autoscaling import AutoScaling
+from nodetender.aws.capacity_blocks import CapacityBlocks
 from nodetender.aws.ec2 import IDS_PER_CALL, Answer, Ec2
 from nodetender.clock import wait_until
 from nodetender.core import reads
 from nodetender.core.context import assess
-from nodetender.core.model.notices import Hook, Notice
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import AWSMachine
 from nodetender.core.model.observed import Instance, Observed
 from nodetender.core.model.pause import Pause
@@ -26,17 +28,17 @@ from nodetender.core.rules import left_alone
 from nodetender.core.steps import cluster_api
 from nodetender.errors import Failure
 from nodetender.locate.fleet import Fleet
+from nodetender.sweep import replacements
 from nodetender.sweep.coverage import Coverage, Uncovered
 from nodetender.sweep.inventory import Inventory
 from nodetender.sweep.listing import Listing
 from nodetender.sweep.select import Finding, Suspect, findings, vouch_for_missing
+from nodetender.sweep.signals import Signals, read_groups
 
 T = TypeVar("T")
 
 CLUSTERS_AT_ONCE = 6  # each holds a page of Nodes in memory
 STALL_SECONDS = 0.2  # if none of them ends in this time, they may all hang, so one more begins
-# A terminate hook holds an instance in one of these. The last is on its way back to a warm pool.
-_WAITING = ("Terminating:Wait", "ReplacingRootVolume:Wait", "Warmed:Terminating:Wait", "Warmed:Pending:Wait")
 
 
 @dataclass
@@ -49,6 +51,9 @@ class Comparison:
     uncovered: dict[str, Uncovered] = field(default_factory=dict)  # by cluster
     nameless: list[tuple[str, str]] = field(default_factory=list)  # cluster and Node
     damaged: list[tuple[str, str]] = field(default_factory=list)
+    stuck: list[tuple[str, str, dict[str, str]]] = field(default_factory=list)  # and the pods that block it
+    unreplaced: list[tuple[str, str, str]] = field(default_factory=list)  # cluster, instance and group
+    unknown_shifts: list[Failure] = field(default_factory=list)
 
 
 def survey(fleet: Fleet, now: datetime, seconds: float) -> Comparison:
@@ -74,21 +79,25 @@ class _Comparer:
         self._result = Comparison()
         self._coverage = {name: Coverage(fleet, cluster, now) for name, cluster in fleet.clusters.items()}
         self._inventories: list[Inventory] = []
-        self._scheduled: Mapping[str, tuple[Notice, ...]] = {}
-        self._members: Mapping[str, Member] | None = None
-        self._hooks: dict[str, tuple[Hook, ...]] = {}
+        self._signals = Signals()
         self._answers: dict[str, Answer] = {}
 
     def run(self) -> Comparison:
         scheduled = self._for_aws.submit(self._ec2.scheduled, self._now)
-        groups = self._for_aws.submit(self._read_groups)
+        failed_checks = self._for_aws.submit(self._ec2.failed_checks)
+        ending_blocks = self._for_aws.submit(CapacityBlocks(self._fleet.aws).warnings, self._now)
+        groups = self._for_aws.submit(read_groups, self._autoscaling, self._fleet.settings)
         self._inventories = self._list_clusters()
-        self._scheduled = self._or_hold_back(scheduled, self._lists_by, "EC2") or {}
-        self._members, self._hooks = self._or_hold_back(groups, self._lists_by, "Auto Scaling") or (None, {})
+        self._signals = Signals(
+            self._or_hold_back(scheduled, self._lists_by, "EC2") or {},
+            self._or_hold_back(failed_checks, self._lists_by, "EC2"),
+            self._or_hold_back(ending_blocks, self._lists_by, "EC2") or {},
+            self._or_hold_back(groups, self._lists_by, "Auto Scaling"),
+        )
 
         ready = {id for inventory in self._inventories for id in inventory.ready}
         machines = {one.cluster.name: one.suspect_machines(ready) for one in self._inventories}
-        ids = {*self._hooks, *(str(machine.instance_id) for some in machines.values() for machine in some)}
+        ids = self._signals.hooked_ids | {str(one.instance_id) for some in machines.values() for one in some}
         for inventory in self._inventories:
             ids |= {*self._suspect_ids(inventory), *self._coverage[inventory.cluster.name].sample()}
         self._ask_ec2(sorted(ids))
@@ -133,6 +142,8 @@ class _Comparer:
         result.instance_ids |= inventory.instance_ids
         result.nameless += [(name, node) for node in inventory.nameless]
         result.damaged += [(name, node.name) for node in inventory.troubled_nodes if node.mark_is_unreadable]
+        result.stuck += [(name, node, pods) for node, pods in inventory.stuck.items()]
+        result.unreplaced += [(name, *one) for one in replacements.overdue(inventory, self._now)]
         if pause := inventory.lease.pause:
             result.paused[name] = pause
         if uncovered := self._coverage[name].uncovered(self._answers):
@@ -145,7 +156,9 @@ class _Comparer:
             for finding in self._compare(inventory, machines[name], homeless):
                 found[name].append(finding)
 
-        homeless = {id for id in self._hooks if not any(one.has(id) for one in self._inventories)}
+        homeless = {
+            id for id in self._signals.hooked_ids if not any(one.has(id) for one in self._inventories)
+        }
         found: dict[str, list[Finding]] = defaultdict(list)
         comparing = {one.cluster.name: self._for_clusters.submit(compare, one) for one in self._inventories}
         for name, running in comparing.items():
@@ -153,7 +166,7 @@ class _Comparer:
             self._result.findings += found[name]
 
     def _suspect_ids(self, inventory: Inventory) -> set[str]:
-        return inventory.suspect_ids() | {id for id in (*self._scheduled, *self._hooks) if inventory.has(id)}
+        return inventory.suspect_ids() | set(filter(inventory.has, self._signals.instance_ids))
 
     def _compare(
         self, inventory: Inventory, machines: list[AWSMachine], homeless: set[str]
@@ -174,19 +187,25 @@ class _Comparer:
         if held:
             why = f"{name}: EC2 does not list too many of the cluster's instances"
             self._result.held_back.append((why, held))
-        yield from findings(name, suspects, inventory.lease, self._now, missing=missing)
+        shifted_zones = cache(partial(self._shifted_zones, inventory))
+        yield from findings(
+            name, suspects, inventory.lease, self._now, missing=missing, shifted_zones=shifted_zones
+        )
         yield from self._changed_machines(inventory, machines)
 
     def _suspects(self, inventory: Inventory, ids: Iterable[str]) -> Iterator[Suspect]:
         answers = {id: answer for id in ids if not isinstance(answer := self._answers[id], Failure)}
-        slots = inventory.lease.slots
+        slots, signals, groups = inventory.lease.slots, self._signals, self._signals.groups
+        replaced = replacements.replaced(inventory, groups.by_name, self._now) if groups else set()
         for id, (node, claims) in inventory.objects_of(answers).items():
             observed = Observed(
                 instance=answers[id],
                 node=node,
                 claims=claims,
                 node_count=inventory.node_count,
-                scheduled=self._scheduled.get(id, ()),
+                scheduled=signals.scheduled.get(id, ()),
+                failed_checks=signals.checks_of(id),
+                group=groups.by_member.get(id) if groups else None,
                 home_region=self._fleet.home_region(inventory.cluster),
             )
             policy = self._fleet.settings.policy_for_observed(
@@ -196,9 +215,23 @@ class _Comparer:
                 assess(Work({"sweep": Request.about(id)}), observed, policy, self._now)
             ):
                 observed = replace(observed, kubelet_lease=inventory.cluster.api.kubelet_lease(node))
-            in_service = self._members is not None and self._members.get(id, _NO_GROUP).state == "InService"
-            has_released_pods = bool(node and node.name in inventory.released_on)
-            yield Suspect(id, observed, policy, self._hooks.get(id, ()), in_service, has_released_pods)
+            whole_again = [Notice(kind=Kind.REPLACED, time=self._now)] if id in replaced else []
+            yield Suspect(
+                id,
+                observed,
+                policy,
+                waiting_hooks=groups.hooks.get(id, ()) if groups else (),
+                in_service=bool(groups and groups.is_in_service(id)),
+                has_released_pods=bool(node and node.name in inventory.released_on),
+                notices=(*signals.notices_of(id, self._now), *whole_again),
+            )
+
+    def _shifted_zones(self, inventory: Inventory) -> frozenset[str]:
+        try:
+            return self._fleet.shifted_zones(inventory.cluster)
+        except Failure as failure:  # as for the consumer, no answer means no shift
+            self._result.unknown_shifts.append(failure)
+            return frozenset()
 
     def _changed_machines(self, inventory: Inventory, machines: list[AWSMachine]) -> Iterator[Finding]:
         for machine in () if inventory.lease.paused else machines:
@@ -228,16 +261,6 @@ class _Comparer:
         policy = self._fleet.settings.policy_for_observed(located.cluster.config, observed)
         return located.lease.paused or bool(left_alone(observed, policy))
 
-    def _read_groups(self) -> tuple[dict[str, Member], dict[str, tuple[Hook, ...]]]:
-        """Every group's members, and our hooks that may be holding one."""
-        members, hooks = self._autoscaling.members(), {}
-        ours = cache(lambda group: self._autoscaling.terminate_hooks(group, self._fleet.settings.hook_names))
-        for id, member in members.items():
-            if member.state in _WAITING and (names := ours(member.group)):
-                warm = member.state == "Warmed:Pending:Wait"
-                hooks[id] = tuple(Hook(group=member.group, name=name, to_warm_pool=warm) for name in names)
-        return members, hooks
-
     def _wait_for_cluster(self, name: str, running: Future[None], by: datetime) -> None:
         try:
             self._within(running, by, name)
@@ -260,7 +283,3 @@ class _Comparer:
             raise
         except Exception as fault:  # even one of our own must not cost the other clusters their sweep
             raise Failure(f"{who}: {fault!r}") from fault
-
-
-# A detached instance is as much back in service as one that its group says so of.
-_NO_GROUP = Member("", "InService")

@@ -41,6 +41,12 @@ class Inventory:
     def troubled_nodes(self) -> list[Node]:
         return [node for nodes in self.troubled.values() for node in nodes]
 
+    @property
+    def stuck(self) -> dict[str, dict[str, str]]:
+        """The pods that block each drain which is stuck, by Node."""
+        drains = {node.name: node.mark.progress for node in self.troubled_nodes if node.mark}
+        return {name: progress.blocked for name, progress in drains.items() if progress and progress.stuck}
+
     def has(self, instance_id: str) -> bool:
         return instance_id in self.ready or instance_id in self.troubled or instance_id in self.claims
 

@@ -31,6 +31,7 @@ def sweep(
         wanted = repeats.leave_out(found, now, partial(_backlog, queues, telemetry))
         _report(fleet, telemetry, found, already_queued=len(found.findings) - len(wanted))
         _report_unprotected(telemetry, found, now)
+        _report_stuck(telemetry, found)
         unsent = _send(queues, wanted, now)
         repeats.note([one for at, one in enumerate(wanted) if at not in unsent], found.paused, now)
         telemetry.count(metrics.SWEEP_NOTICES, value=len(wanted) - len(unsent))
@@ -80,6 +81,8 @@ def _report(fleet: Fleet, telemetry: Telemetry, found: Comparison, already_queue
         log.warning("mark is damaged or from a newer release", extra={"cluster": cluster, "node": node})
     for cluster, node in found.nameless:
         log.warning("Node is not Ready and has no provider ID", extra={"cluster": cluster, "node": node})
+    for failure in found.unknown_shifts:
+        telemetry.side_effect_failed(failure)
     counts = {"instances": len(found.instance_ids), "notices": len(found.findings) - already_queued}
     log.info("sweep", extra=counts | {"already_queued": already_queued})
 
@@ -95,3 +98,16 @@ def _report_unprotected(telemetry: Telemetry, found: Comparison, now: datetime) 
             telemetry.count(metrics.LONG_PAUSES)
             line = {"cluster": cluster, "by": pause.by, "reason": pause.reason}
             telemetry.log.warning("cluster has been paused for a day", extra=line)
+
+
+def _report_stuck(telemetry: Telemetry, found: Comparison) -> None:
+    """Each holds a slot that other work may be waiting for."""
+    for cluster, node, pods in found.stuck:
+        telemetry.count(metrics.BLOCKED_DRAINS)
+        telemetry.log.warning(
+            "drain is still blocked", extra={"cluster": cluster, "node": node, "blocked": pods}
+        )
+    for cluster, instance, group in found.unreplaced:
+        telemetry.count(metrics.OVERDUE_REPLACEMENTS)
+        line = {"cluster": cluster, "instance": instance, "group": group}
+        telemetry.log.warning("replacement is overdue", extra=line)

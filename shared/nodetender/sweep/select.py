@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from nodetender.core import reads
+from nodetender.core.context import assess
 from nodetender.core.evidence.power import may_be_gone
+from nodetender.core.mode import is_real
 from nodetender.core.model.actions import Heartbeat, Write, WriteSlot
 from nodetender.core.model.kinds import Kind
 from nodetender.core.model.notices import Hook, Notice
@@ -12,9 +15,10 @@ from nodetender.core.model.objects import Lease
 from nodetender.core.model.observed import NoInstance, Observed
 from nodetender.core.model.policy import Mode, Policy
 from nodetender.core.model.requests import Request, Work
-from nodetender.core.model.result import Result
+from nodetender.core.model.result import Result, RunMode
 from nodetender.core.phase import Phase, phase_of
 from nodetender.core.plan import plan
+from nodetender.core.steps import replacement
 
 # Auto Scaling's answer may trail a hook that has only just begun.
 _AUTO_SCALING_LAG = timedelta(seconds=5)
@@ -30,6 +34,7 @@ class Suspect:
     waiting_hooks: tuple[Hook, ...] = ()
     in_service: bool = False  # or in no group at all
     has_released_pods: bool = False
+    notices: tuple[Notice, ...] = ()  # of launch hooks, Capacity Blocks and replacements
 
 
 @dataclass(frozen=True)
@@ -41,24 +46,47 @@ class Finding:
 
 
 def findings(
-    cluster: str, suspects: Sequence[Suspect], lease: Lease, now: datetime, *, missing: frozenset[str]
+    cluster: str,
+    suspects: Sequence[Suspect],
+    lease: Lease,
+    now: datetime,
+    *,
+    missing: frozenset[str],
+    shifted_zones: Callable[[], frozenset[str]] = frozenset,
 ) -> Iterator[Finding]:
     """Slots are freed and taken on a copy of the Lease, so only as many are woken as can go ahead."""
     freed, holders = False, lease.slots
-    for suspect in sorted(suspects, key=lambda one: (one.instance_id not in holders, _soonest(one, now))):
-        observed = replace(suspect.observed, lease=lease)
+    for suspect in sorted(suspects, key=lambda one: (one.instance_id not in holders, *_turn(one, now))):
         request = _request(cluster, suspect, lease, now, missing=suspect.instance_id in missing)
-        decision = plan(Work({"sweep": request}), observed, suspect.policy, now)
+        decision, needs_its_pods_seen = _decide(request, suspect, lease, shifted_zones, now)
         writes = [write for write in decision.writes if _is_wanted(write, request, lease)]
         slots = [write for write in writes if isinstance(write, WriteSlot)]
         dry_run = suspect.policy.mode is Mode.DRY_RUN
-        if request.has_released_pods:
-            decision = replace(decision, why="a released pod has no owner, and no drain sees to it")
-        if writes or request.has_released_pods:
+        if writes or needs_its_pods_seen:
             yield Finding(request, decision, freed and any(slot.taken for slot in slots), dry_run)
         for slot in () if dry_run else slots:
             lease = slot.lease
             freed |= not slot.taken
+
+
+def _decide(
+    request: Request,
+    suspect: Suspect,
+    lease: Lease,
+    shifted_zones: Callable[[], frozenset[str]],
+    now: datetime,
+) -> tuple[Result, bool]:
+    """The plan, and whether more hangs on the Node's pods, which only the consumer lists."""
+    work, observed = Work({"sweep": request}), replace(suspect.observed, lease=lease)
+    context = assess(work, observed, suspect.policy, now)
+    if reads.zonal_shift(context):
+        context = assess(work, replace(observed, shifted_zones=shifted_zones()), suspect.policy, now)
+    decision = plan(work, context.observed, suspect.policy, now)
+    if request.has_released_pods:
+        return replace(decision, why="a released pod has no owner, and no drain sees to it"), True
+    if replacement.is_allowed(context) and not lease.paused:
+        return replace(decision, why=f"{decision.why}: its group replaces it, if no pod remains"), True
+    return decision, False
 
 
 def vouch_for_missing(
@@ -107,7 +135,7 @@ def _has_untended_pods(suspect: Suspect, lease: Lease) -> bool:
 def _news(suspect: Suspect, now: datetime, *, missing: bool) -> tuple[Notice, ...]:
     """Only what the Node's mark does not already say."""
     gone = [Notice(kind=Kind.MISSING, time=now)] if missing else []
-    return (*_maintenance_news(suspect, now), *_hook_news(suspect, now), *gone)
+    return (*_maintenance_news(suspect, now), *_hook_news(suspect, now), *_other_news(suspect), *gone)
 
 
 def _maintenance_news(suspect: Suspect, now: datetime) -> Iterator[Notice]:
@@ -132,11 +160,22 @@ def _hook_news(suspect: Suspect, now: datetime) -> Iterator[Notice]:
         yield Notice(kind=Kind.IN_SERVICE, time=now - _AUTO_SCALING_LAG)
 
 
+def _other_news(suspect: Suspect) -> Iterator[Notice]:
+    recorded = _recorded(suspect)
+    # One that is returning to a warm pool is in the same state as one that is launched into it.
+    is_returning = any(reason.waiting_hook for reason in recorded)
+    for notice in (*suspect.notices, *(suspect.observed.failed_checks or ())):
+        if all(notice.kind is not reason.kind for reason in recorded) and not (
+            notice.launch_hook and is_returning
+        ):
+            yield notice
+
+
 def _is_wanted(write: Write, request: Request, lease: Lease) -> bool:
     if isinstance(write, Heartbeat):
         # A recorded hook has its follow-ups, unless the cluster is paused.
         return lease.paused or any(notice.hook for notice in request.notices)
-    return not lease.paused or write.undoes
+    return not lease.paused or is_real(write, RunMode.PAUSED)
 
 
 def _recorded(suspect: Suspect) -> tuple[Notice, ...]:
@@ -144,5 +183,8 @@ def _recorded(suspect: Suspect) -> tuple[Notice, ...]:
     return node.mark.reasons if node and node.mark else ()
 
 
-def _soonest(suspect: Suspect, now: datetime) -> datetime:
-    return min((notice.due for notice in (*_recorded(suspect), *suspect.observed.scheduled)), default=now)
+def _turn(suspect: Suspect, now: datetime) -> tuple[bool, datetime]:
+    """The soonest first. A failed status check comes last, since it would only yield its slot again."""
+    notices = (*_recorded(suspect), *suspect.observed.scheduled)
+    dates = [notice.due for notice in notices if notice.kind is not Kind.IMPAIRED]
+    return bool(suspect.observed.failed_checks) and not dates, min(dates, default=now)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from nodetender.core.evidence import advice, hooks, maintenance, power, warnings
+from nodetender.core.evidence import advice, checks, hooks, maintenance, power, shift, warnings
 from nodetender.core.evidence.facts import Facts
 from nodetender.core.evidence.takeover import Kubelet, Takeover, reasons_kept, takeover_of
 from nodetender.core.model.kinds import Family, Kind
@@ -29,6 +29,8 @@ _FAMILIES: dict[Family, _Rules] = {
     Family.HOOK: hooks,
     Family.MAINTENANCE: maintenance,
     Family.ADVICE: advice,
+    Family.CHECK: checks,
+    Family.SHIFT: shift,
     Family.POWER: power,
 }
 if _without_rules := set(Family) - _FAMILIES.keys():

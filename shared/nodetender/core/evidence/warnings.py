@@ -16,11 +16,18 @@ def holding(facts: Facts) -> list[Notice]:
     held = [
         warning
         for warning in facts.of(Family.WARNING)
-        if counts(warning) and not facts.runs_past(expiry(warning, facts.policy))
+        if counts(warning)
+        and not (facts.runs_past(expiry(warning, facts.policy)) or _is_put_off(warning, facts))
     ]
     # The earliest deadline that is still ahead.
     return one_per_subject(held, lambda warning: (warning.is_live(facts.now), -warning.due.timestamp()))
 
 
 def expiry(reason: Notice, policy: Policy) -> datetime | None:
-    return reason.due + OVERSTAY
+    # EC2 only begins to clear a Capacity Block at the deadline, and may take until its end.
+    return (reason.end or reason.due) + OVERSTAY
+
+
+def _is_put_off(warning: Notice, facts: Facts) -> bool:
+    """Its Capacity Block has been extended."""
+    return bool(warning.end and facts.observed.block_ends.get(warning.about, warning.end) > warning.end)

@@ -1,7 +1,7 @@
 """What a plan asks for, as plain data. `str` gives the words for the decision log."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, ClassVar, TypedDict
 
@@ -160,6 +160,21 @@ class Complete(Write):
 
 
 @dataclass(frozen=True, eq=False)
+class CompleteLaunch(Complete):
+    """Lets a new instance enter service."""
+
+
+@dataclass(frozen=True, eq=False)
+class Terminate(Write):
+    """The one action that ends an instance. Its group launches another."""
+
+    group: str
+
+    def __str__(self) -> str:
+        return f"have group {self.group} replace the instance"
+
+
+@dataclass(frozen=True, eq=False)
 class Forward(Write):
     """Passes the warning to Karpenter's own queue, where the cluster has one."""
 
@@ -185,6 +200,16 @@ class Started(Report):
 
     reason: Notice
     voluntary: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Blocked(Report):
+    """Once when a drain with no deadline gets stuck, and once when that has ended."""
+
+    reason: Notice
+    pods: dict[str, str]  # each with what holds it
+    since: datetime
+    has_ended: bool = False
 
 
 class Outcome(StrEnum):

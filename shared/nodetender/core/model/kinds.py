@@ -11,6 +11,8 @@ class Family(Enum):
     HOOK = auto()  # Auto Scaling waits for us
     MAINTENANCE = auto()  # it has a date, which can move or be called off
     ADVICE = auto()  # nothing need follow
+    CHECK = auto()  # EC2 reports a fault, which may pass
+    SHIFT = auto()  # the zone is being avoided
     POWER = auto()  # the instance's state
 
 
@@ -18,11 +20,16 @@ class Kind(StrEnum):
     SPOT = "spot"
     HIBERNATE = "hibernate"
     RESERVATION = "reservation"
+    CAPACITY_BLOCK = "capacity-block"
     HOOK = "hook"
+    LAUNCH = "launch"
     IN_SERVICE = "in-service"
+    REPLACED = "replaced"
     REBALANCE = "rebalance"
     RETIREMENT = "retirement"
     REBOOT = "reboot"  # any maintenance that the instance comes back from
+    IMPAIRED = "impaired"
+    ZONAL_SHIFT = "zonal-shift"
     MISSING = "missing"
     PENDING = "pending"
     RUNNING = "running"
@@ -43,6 +50,7 @@ class Row:
     # Of its Kubernetes Event, spelt as Karpenter does where it has one, so that alerts keep working.
     # A kind without one is never a reason to act. It can only end or confirm another.
     event_reason: str | None = None
+    until: str = "the instance is gone or back"  # what ends it, where time alone does not
 
     @property
     def proves_itself(self) -> bool:
@@ -57,7 +65,7 @@ class Row:
     @property
     def is_voluntary(self) -> bool:
         """We choose when to act, within the cluster's budget."""
-        return self.family in (Family.MAINTENANCE, Family.ADVICE)
+        return self.family in (Family.MAINTENANCE, Family.ADVICE, Family.CHECK)
 
     @property
     def has_deadline(self) -> bool:
@@ -70,11 +78,16 @@ _ROWS = {
     Kind.RESERVATION: Row(
         Family.WARNING, "capacity reservation warning", "CapacityReservationInstanceInterrupted"
     ),
+    Kind.CAPACITY_BLOCK: Row(Family.WARNING, "end of a Capacity Block", "CapacityBlockEnding"),
     Kind.HOOK: Row(Family.HOOK, "Auto Scaling terminate hook", "LifecycleHookWaiting"),
+    Kind.LAUNCH: Row(Family.HOOK, "Auto Scaling launch hook"),
     Kind.IN_SERVICE: Row(Family.HOOK, "instance is back in service"),
+    Kind.REPLACED: Row(Family.HOOK, "its replacement's Node is Ready"),
     Kind.REBALANCE: Row(Family.ADVICE, "rebalance recommendation", "SpotRebalanceRecommendation"),
     Kind.RETIREMENT: Row(Family.MAINTENANCE, "scheduled retirement", "InstanceUnhealthy"),
     Kind.REBOOT: Row(Family.MAINTENANCE, "scheduled reboot or outage", "InstanceUnhealthy"),
+    Kind.IMPAIRED: Row(Family.CHECK, "failed status check", "StatusCheckFailed", "it passes"),
+    Kind.ZONAL_SHIFT: Row(Family.SHIFT, "zonal shift", "ZonalShift", "it ends"),
     Kind.MISSING: Row(Family.POWER, "EC2 does not list the instance"),
     Kind.PENDING: Row(Family.POWER, "instance is starting"),
     Kind.RUNNING: Row(Family.POWER, "instance is running"),

@@ -28,6 +28,8 @@ class Progress(Value):
     drain_start: Time | None = None
     pods: int = 0  # the most that any pass found still to leave
     blocked: dict[str, str] = Field(default_factory=dict)  # pod -> what refused its eviction
+    blocked_since: Time | None = None  # where there is no deadline
+    stuck: bool = False  # it has been blocked for too long, and that has been reported
     deleted: tuple[str, ...] = ()  # at the deadline
     finished: bool = False  # the outcome has been reported
     excluded: Time | None = None  # when the Node left the load balancers

@@ -9,6 +9,7 @@ from nodetender.core.model.kinds import Kind
 from nodetender.core.model.values import Text, Time, Value
 
 NOTICE_PERIOD = timedelta(minutes=2)  # that a Spot warning gives
+SHORTEST_NOTICE = timedelta(seconds=30)  # that we assume where AWS gives none, since a shutdown takes a while
 
 
 class Hook(Value):
@@ -25,9 +26,11 @@ class Notice(Value):
     time: Time
     event_id: Text = ""
     deadline: Time | None = None  # when the instance goes down, for a warning or maintenance
-    end: Time | None = None  # of the maintenance window
+    end: Time | None = None  # of the maintenance window, or of the Capacity Block
     maintenance_id: Text = ""
+    about: Text = ""  # which Capacity Block, or which status checks
     hook: Hook | None = None
+    launch_hook: Hook | None = None
     over: bool = False  # maintenance that is done or cancelled; a hook that no longer waits
 
     @model_validator(mode="after")
@@ -36,6 +39,8 @@ class Notice(Value):
             raise ValueError("warnings and maintenance, and only they, have a deadline")
         if (self.kind is Kind.HOOK) != bool(self.hook):
             raise ValueError("a hook notice, and only that, has a hook")
+        if (self.kind is Kind.LAUNCH) != bool(self.launch_hook):
+            raise ValueError("a launch notice, and only that, has a launch hook")
         return self
 
     @property

@@ -10,6 +10,7 @@ from pydantic import AliasPath, Field, ValidationError
 
 from nodetender.core.model.mark import ANNOTATION, Mark
 from nodetender.core.model.pause import Pause
+from nodetender.core.model.slot import Slot
 from nodetender.core.model.values import INSTANCE_ID, Value
 
 EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -168,10 +169,17 @@ class Lease(Value):
         pause = self.pause
         return self.setting(PAUSED_ANNOTATION, None) if pause and pause.has_ended(now) else self
 
-    @property
-    def slots(self) -> set[str]:
+    @cached_property
+    def slots(self) -> frozenset[str]:
         holders = (key.removeprefix(SLOT_PREFIX) for key in self.annotations if key.startswith(SLOT_PREFIX))
-        return {holder for holder in holders if instance_id_in(holder)}
+        return frozenset(filter(instance_id_in, holders))
+
+    def slot(self, instance_id: str) -> Slot | None:
+        text = self.annotations.get(SLOT_PREFIX + instance_id)
+        return None if text is None else Slot.read(text)
+
+    def with_slot(self, instance_id: str, slot: Slot | None) -> "Lease":
+        return self.setting(SLOT_PREFIX + instance_id, slot.to_json() if slot else None)
 
     def setting(self, key: str, value: str | None) -> "Lease":
         others = {name: text for name, text in self.annotations.items() if name != key}

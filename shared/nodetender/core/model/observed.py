@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum
 
+from nodetender.core.model.groups import Group
 from nodetender.core.model.kinds import Kind
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import KubeletLease, Lease, Node, NodeClaim
@@ -42,6 +43,7 @@ class Instance:
     vpc_id: str | None = None
     dns_name: str | None = None
     address: str | None = None
+    zone_id: str | None = None
 
     @property
     def cluster_names(self) -> set[str]:
@@ -81,6 +83,10 @@ class Observed:
     draining: frozenset[str] = frozenset()  # instances in voluntary work; listed before a slot is taken
     heartbeat_timeouts: Mapping[str, timedelta] = field(default_factory=dict)  # by hook
     scheduled: tuple[Notice, ...] = ()  # the maintenance that EC2 itself lists
+    failed_checks: tuple[Notice, ...] | None = None  # None unless EC2 was asked
+    block_ends: Mapping[str, datetime] = field(default_factory=dict)  # of Capacity Blocks, as EC2 says now
+    shifted_zones: frozenset[str] = frozenset()  # read before a voluntary drain begins, or a cordon is lifted
+    group: Group | None = None  # read before the instance is replaced
     ended_hooks: frozenset[Hook] = frozenset()  # Auto Scaling said that these no longer wait
     home_region: str | None = None  # ours, if the cluster's instances are known to live in this account
     hint: Instance | None = None  # an earlier answer, which is no evidence of the state

@@ -107,7 +107,9 @@ class Mode(StrEnum):
     IGNORE = "ignore"
 
 
-class Rebalance(StrEnum):
+class Response(StrEnum):
+    """To a notice after which the instance may well live on."""
+
     NOTIFY = "notify"
     CORDON = "cordon"
     DRAIN = "drain"
@@ -133,8 +135,15 @@ class Policy(Section):
     maintenance_lead_time: Duration = Field(
         timedelta(hours=1), le=timedelta(days=30), description="How long before a reboot or outage to drain."
     )
-    rebalance: Annotated[Rebalance, BeforeValidator(_word)] = Field(
-        Rebalance.NOTIFY, description="What a rebalance recommendation does."
+    impaired: Annotated[Response, BeforeValidator(_word)] = Field(
+        Response.CORDON, description="What a status check does that has failed for two minutes."
+    )
+    replace_drained: bool = Field(
+        False,
+        description="Have Auto Scaling replace an instance once it is drained for maintenance or a check.",
+    )
+    rebalance: Annotated[Response, BeforeValidator(_word)] = Field(
+        Response.NOTIFY, description="What a rebalance recommendation does."
     )
     rebalance_hold: Duration = Field(
         timedelta(minutes=30), le=timedelta(days=7), description="When a rebalance cordon or drain is undone."
@@ -143,7 +152,7 @@ class Policy(Section):
         timedelta(minutes=15), le=timedelta(days=7), description="Younger Nodes are not drained to rebalance."
     )
     budget: Annotated[str, BeforeValidator(_budget), WithJsonSchema({"type": ["string", "integer"]})] = Field(
-        "10%", description="How many of a cluster's Nodes maintenance and rebalancing may take at a time."
+        "10%", description="How many of a cluster's Nodes voluntary work may take at a time."
     )
 
     def under(self, other: "Policy") -> "Policy":

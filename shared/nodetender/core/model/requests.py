@@ -105,6 +105,10 @@ class Work:
         return bool(self.place) and not (self.notices or self.carried() or self.swept)
 
     @property
+    def only_awaits_a_launch(self) -> bool:
+        return bool(self.notices) and all(notice.launch_hook for notice in self.notices)
+
+    @property
     def swept(self) -> bool:
         return any(request.swept for request in self.requests.values())
 

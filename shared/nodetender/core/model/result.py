@@ -21,7 +21,7 @@ class Cause(StrEnum):
     DRAIN = "drain"  # pods are leaving, or a hook waits
     RECHECK = "recheck"  # something falls due or runs out, or a write is to be confirmed
     UNCONFIRMED = "unconfirmed"  # EC2 does not bear out a state change, but may yet
-    NOT_JOINED = "not joined yet"  # the instance was warned before it had a Node
+    NOT_JOINED = "not joined yet"  # the instance was warned before it had a Node, or a launch hook waits
     SCAN_DUE = "scan due"  # only a scan can find its objects, and scans are rationed
     PAUSED = "paused"  # a live notice waits for `resume`
     UNREACHABLE = "unreachable"  # a hook is kept waiting until its cluster answers

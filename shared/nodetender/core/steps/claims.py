@@ -9,7 +9,7 @@ from nodetender.core.steps.verdicts import belongs_to_the_node
 
 
 def claims_step(context: PlanContext, drain: Drain | None, order: Order) -> list[Forward | Delete]:
-    warnings = [notice for notice in context.work.notices if notice.is_live_warning(context.now)]
+    warnings = [one for one in context.work.notices if one.is_live_warning(context.now) and one.event_id]
     # Karpenter must hear of the Spot pool before it replaces the claim, even one that is already going.
     forwards = (
         [Forward(warnings[0].event_id, best_effort=True, **order)]

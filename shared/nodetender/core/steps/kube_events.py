@@ -5,7 +5,7 @@ from datetime import datetime
 
 from nodetender.core import wording
 from nodetender.core.context import PlanContext
-from nodetender.core.model.actions import Finished, Outcome, PatchNode, PostEvent
+from nodetender.core.model.actions import Blocked, Finished, Outcome, PatchNode, PostEvent, Terminate
 from nodetender.core.model.kinds import Family
 from nodetender.core.model.mark import ANNOTATION, Addition
 from nodetender.core.model.objects import Node, NodeClaim
@@ -52,6 +52,18 @@ def of_outcome(context: PlanContext, finished: Finished | None) -> Iterator[Post
         note = wording.outcome_in_words(finished)
         warning = bool(finished.blocked) or finished.result is not Outcome.DRAINED
         yield from _on([context.observed.node], reason, note, context.now, warning=warning)
+
+
+def of_blockage(context: PlanContext, blocked: Blocked | None) -> Iterator[PostEvent]:
+    if blocked:
+        reason = "DrainUnblocked" if blocked.has_ended else "DrainBlocked"
+        note = wording.blockage_in_words(blocked)
+        yield from _on([context.observed.node], reason, note, context.now, warning=not blocked.has_ended)
+
+
+def of_termination(context: PlanContext, terminate: Terminate) -> Iterator[PostEvent]:
+    note = f"Drained, so nodetender has group {terminate.group} replace the instance: {_cause(context)}"
+    return _on([context.observed.node], "ReplacingInstance", note, context.now, warning=False)
 
 
 def of_claims_deleted(context: PlanContext) -> Iterator[PostEvent]:

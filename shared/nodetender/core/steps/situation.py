@@ -42,6 +42,10 @@ class Situation:
     def pdbs(self, pod: Pod) -> list[PodDisruptionBudget]:
         return [pdb for pdb in self.observed.pdbs or () if pdb.covers(pod)]
 
+    def holding_pdb(self, pod: Pod) -> str | None:
+        """In the words of a refusal."""
+        return next((f"PodDisruptionBudget {pdb.name}" for pdb in self.pdbs(pod) if not pdb.allowed), None)
+
     def was_refused(self, pod: Pod) -> bool:
         return pod.key in self.progress.blocked
 

@@ -191,7 +191,7 @@ def _left_to_its_rollout(pod: Pod, situation: Situation) -> Verdict | None:
 def _left_to_karpenter(pod: Pod, situation: Situation) -> Verdict | None:
     node, intent = situation.observed.node, situation.intent
     if not intent.evicts or (intent.deletes_claims and node and node.has_taint("karpenter.sh/disrupted")):
-        return Verdict(Do.WAIT, "Karpenter drains the Node")
+        return Verdict(Do.WAIT, "Karpenter drains the Node", blocked_by=_what_stops_karpenter(pod, situation))
     return None
 
 
@@ -249,6 +249,14 @@ def _why_not_replaced(pod: Pod, situation: Situation) -> str | None:
         return "its grace leaves no time for a replacement"
     workload = situation.workload(pod)
     return release.why_not_replaced(pod, workload, is_held=is_held) if workload else None
+
+
+def _what_stops_karpenter(pod: Pod, situation: Situation) -> str | None:
+    if not (situation.intent.budgeted and any(claim.deletion for claim in situation.observed.claims)):
+        return None
+    if pod.says(DO_NOT_DISRUPT) == "true":
+        return f"its annotation {DO_NOT_DISRUPT}"
+    return situation.holding_pdb(pod)
 
 
 def _is_late(pod: Pod, situation: Situation) -> bool:
