@@ -70,7 +70,8 @@ def test_scale_in_waits_for_the_drain_and_the_sweep_removes_the_node(stack_in_us
         InstanceId=instance.id, ShouldDecrementDesiredCapacity=True
     )
     [action] = stack_in_use.aws.autoscaling.actions_of(instance.id)
-    assert wait_for(lambda: action.result, "the hook") == "CONTINUE"
+    # The load balancers get their 30 s in real time here.
+    assert wait_for(lambda: action.result, "the hook", timeout_seconds=120) == "CONTINUE"
     assert not red.find(pod)
     stack_in_use.sweep_schedule.fire()
 

@@ -1,6 +1,7 @@
 """A user's own app and the commands, with nodetender installed outside the checkout."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -116,5 +117,6 @@ def test_the_demo_runs(dist, tmp_path):
     story = run(scripts / "nodetender", "demo", cwd=tmp_path)
 
     for words in ("db-0 held by PodDisruptionBudget db", "complete hook nodetender", "All as expected"):
-        assert words in story
+        assert words in " ".join(story.split())
+    assert re.search(r"with nodetender .* 0\.0 s$", story, re.MULTILINE)
     assert max(map(len, story.splitlines())) <= 100

@@ -53,6 +53,7 @@ def test_by_default_the_consumer_has_these_rights_and_no_others(plain):
         *each("sqs:ChangeMessageVisibility", *working),
         *each("autoscaling:DescribeLifecycleHooks", "*"),
         *each("sqs:SendMessage", *working, plain.arn("SQS::Queue", "DeadLetters")),
+        *each("autoscaling:DescribeLifecycleHooks", "*"),
         *each(
             "autoscaling:CompleteLifecycleAction autoscaling:RecordLifecycleActionHeartbeat",
             f"arn:aws:autoscaling:{HERE}:autoScalingGroup:*:autoScalingGroupName/*",

@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from nodetender.errors import Failure
 from nodetender.settings import Settings
 from nodetender_cli import terminal
+from nodetender_cli.demo import outage
+from nodetender_cli.demo.outage import DRAINED, START_SECONDS, TENDED, Outage
 from nodetender_cli.demo.scenes import SCENES, Scene
 from nodetender_cli.demo.world import CLUSTER, HEALTHY, Row, World
 from nodetender_cli.timeline import Step, timeline
@@ -32,8 +34,11 @@ def run(arguments: Namespace) -> bool:
     with ExitStack() as ending:
         # No spinner here: a first run shows its downloads' own progress.
         terminal.note("Starting Kubernetes, a stand-in for AWS and the Lambda functions on this machine ...")
-        settings = Settings.model_validate({"clusters": [CLUSTER]})
+        settings = Settings.model_validate({"clusters": [CLUSTER], "policy": {"load_balancer_wait": "5s"}})
         world = World(ending.enter_context(LocalStack(settings, schedules=False)))
+        outages = outage.compare(world)
+        if not arguments.json:
+            _show_outages(outages)
         before, began = world.snapshot(), datetime.now(UTC)
         if not arguments.json:
             _show_cluster("Before", before, "node", "kind", "instance", "state")
@@ -48,9 +53,12 @@ def run(arguments: Namespace) -> bool:
         after, untouched = world.snapshot(), world.healthy_is_untouched()
 
     problems = [f"{scene.node}: {scene.problem}" for scene in played if scene.problem]
+    problems += [f"{TENDED}: it had no endpoint" for one in outages if one.service == TENDED and one.seconds]
     problems += [] if untouched else [f"{HEALTHY}: its Node was written to"]
     if arguments.json:
-        terminal.as_json({"before": before, "scenes": played, "after": after, "problems": problems})
+        terminal.as_json(
+            {"outages": outages, "before": before, "scenes": played, "after": after, "problems": problems}
+        )
     else:
         _show_cluster("After", after, "node", "instance", "state")
         terminal.say()
@@ -70,6 +78,23 @@ def _play(scene: Scene, world: World) -> Played:
     except (Failure, ApiError, FunctionError) as error:
         problem = str(error)
     return Played(scene.node, scene.title, timeline(world.log(scene.node)), problem)
+
+
+def _show_outages(outages: list[Outage]) -> None:
+    terminal.say()
+    title = f"A service of one replica, which takes {START_SECONDS} s to start, loses its Node"
+    terminal.say(terminal.text(title, "bold"))
+    how = {TENDED: "a Spot warning, with nodetender", DRAINED: "a plain drain: cordon and evict"}
+    rows = (
+        (
+            how[one.service],
+            f"{one.old_pod_left:.1f} s",
+            f"{one.replacement_ready:.1f} s",
+            terminal.text(f"{one.seconds:.1f} s", "bold red" if one.seconds else "bold green"),
+        )
+        for one in outages
+    )
+    terminal.table(rows, ["BY", "OLD POD GONE AT", "NEW POD READY AT", "OUTAGE"], indent=2, width=WIDTH)
 
 
 def _show_cluster(heading: str, rows: list[Row], *columns: str) -> None:

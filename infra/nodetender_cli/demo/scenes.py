@@ -97,7 +97,11 @@ SCENES = (
         "A Spot warning. Karpenter itself is down, so after 10 s nodetender stands in.",
         _karpenter,
     ),
-    Scene("scaled-in", "Auto Scaling scales in. Its terminate hook waits for the drain.", _scale_in),
+    Scene(
+        "scaled-in",
+        "Auto Scaling scales in. Its hook waits for the drain, and here 5 s for load balancers.",
+        _scale_in,
+    ),
     Scene("stopped", "Somebody presses Stop, and later Start. The fence frees queue-0.", _stop_and_start),
     Scene("capi", "A Cluster API machine is terminated.", _terminated),
     Scene("lost", "An instance is terminated and its event is lost. The sweep finds it.", _lost_event),
