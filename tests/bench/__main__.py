@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 from tests.bench import report
-from tests.bench.cases import cold_start, drain, event, export, outage, storm, sweep
+from tests.bench.cases import cold_start, commands, drain, event, export, outage, storm, sweep
 from tests.bench.figures import Wrong
 from tests.bench.rig import Rig
 
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "event": event.by_cluster_size,
     "fleet": event.by_fleet_size,
     "sweep": sweep.measure,
+    "commands": commands.measure,
     "export": export.measure,
     "outage": outage.measure,
 }

@@ -70,7 +70,10 @@ class Store:
 
 def _backdated(encoded):
     """The API lets nobody choose an object's age."""
-    return _CREATED.sub(_LONG_AGO, base64.b64decode(encoded), count=1)
+    value = base64.b64decode(encoded)
+    if value.startswith(b"{"):  # a custom resource
+        return re.sub(rb'(?<="creationTimestamp":")[^"]+', b"2025-01-01T00:00:00Z", value, count=1)
+    return _CREATED.sub(_LONG_AGO, value, count=1)
 
 
 def _replaced(data, variant):
