@@ -1,7 +1,7 @@
 """Karpenter and the EBS driver share our rate limits, so a storm must fit inside them."""
 
 from datetime import timedelta
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import pytest
 
@@ -101,3 +101,30 @@ def test_a_terminated_instances_node_is_deleted_though_its_hook_cannot_be_comple
         world.wait(1500)
 
     assert not world.stack.dead_letters.peek()
+
+
+@pytest.mark.parametrize("whose", ["ours", "Karpenter's", "foreign"])
+def test_a_termination_costs_two_calls_to_ec2_whichever_containers_get_its_messages(
+    world, whose, monkeypatch
+):
+    for mapping in (world.stack.warnings, world.stack.changes):
+        monkeypatch.setattr(mapping, "batch_size", 1)
+    containers, invoke = cycle([world.new_container() for _ in range(3)]), world.invoke
+    world.invoke = lambda event: invoke(event, next(containers))
+    make = {
+        "ours": world.plain_node,
+        "Karpenter's": world.karpenter_node,
+        "foreign": lambda: [world.instance(tagged=False)],
+    }
+    made = [make[whose]() for _ in range(5)]
+    limits = world.limit_aws()
+
+    for state in ("shutting-down", "terminated"):
+        for instance, *_ in made:
+            world.change(instance, state)
+        world.wait(45)
+    world.wait(600)
+
+    assert limits.calls["ec2:DescribeInstances"] <= 2 * len(made)
+    assert all(world.is_going(objects[0]) for _, *objects in made if objects)
+    assert not world.failed

@@ -161,7 +161,7 @@ def test_an_event_that_is_ahead_of_ec2_is_acted_on_when_ec2_catches_up(world):
 
 
 def test_a_terminated_event_is_believed_when_ec2_has_forgotten_the_instance(world):
-    instance, node = world.plain_node()
+    instance, node = world.plain_node(since=world.now() - timedelta(days=1))
     world.ec2.forget(instance.id)
 
     world.send(events.state_change(instance.id, "terminated", time=world.now() - timedelta(hours=3)))

@@ -125,6 +125,8 @@ def test_no_fence_stands_while_ec2_says_running_even_if_that_may_be_stale(state)
     world.tell(state_change(state))
 
     world.instance = World().instance
+    if state == "terminated":  # which is final, so only a copy of the event has EC2 asked again
+        world.tell(state_change(state))
     world.wait(10 * SECOND)
     assert world.shows == {"cordoned"}
 

@@ -1,5 +1,8 @@
 """What the sweep finds, and how much it dares."""
 
+import cProfile
+import pstats
+
 import pytest
 
 from nodetender.core.model.actions import Complete
@@ -171,3 +174,14 @@ def test_a_lost_hook_is_taken_up_when_the_instance_is_terminated_from_a_warm_poo
     world.wait(2 * MINUTE, sweeping=True)
 
     assert (world.waiting_hooks, len(world.done(Complete))) == (set(), 2)
+
+
+def test_planning_grows_no_faster_than_the_cluster_even_with_every_slot_taken():
+    def calls_to_plan(count):
+        suspects = [retiring(number, NOON + DAY) for number in range(count)]
+        lease = Lease(annotations={SLOT_PREFIX + one.instance_id: "" for one in suspects[: count // 2]})
+        with cProfile.Profile() as profile:
+            assert len(list(findings("red", suspects, lease, NOON, missing=frozenset()))) == count
+        return pstats.Stats(profile).total_calls
+
+    assert calls_to_plan(400) < 4.4 * calls_to_plan(100)

@@ -10,8 +10,9 @@ from nodetender.core import status
 from nodetender.core.context import PlanContext, mark_in_force, notices_brought
 from nodetender.core.evidence.shift import has_our_cordon
 from nodetender.core.model.kinds import MAINTENANCE, OFF, Kind
+from nodetender.core.model.mark import Addition
 from nodetender.core.model.notices import Hook, Notice
-from nodetender.core.model.objects import Node
+from nodetender.core.model.objects import FENCE_TAINT, Node
 from nodetender.core.model.pods import Pod, PodDisruptionBudget
 from nodetender.core.model.requests import Work
 from nodetender.core.model.workloads import ReplicaSet, Workload, is_released
@@ -29,9 +30,7 @@ def instance_state(work: Work, node: Node | None, now: datetime) -> bool:
     notices = _in_play(work, node)
     if work.swept or not notices or any(not notice.is_live(now) for notice in work.notices):
         return True
-    # The `terminated` event, or the sweep, tells the rest. But a Node is deleted only on EC2's own word.
-    is_ending = any(one.is_final for one in notices) and not any(one.kind in OFF for one in notices)
-    if is_ending and work.carried() and node and not work.is_unrecorded:
+    if node and not work.is_unrecorded and _has_heard_the_last(work, node, notices):
         return False
     return not all(notice.is_live(now) for notice in notices)
 
@@ -172,6 +171,19 @@ def left_to_karpenter(context: PlanContext) -> list[Pod]:
     """We do not evict these, so only their PDBs can say why they are still there."""
     is_karpenters_turn = context.is_voluntary and any(claim.deletion for claim in context.observed.claims)
     return [pod for pod in context.observed.pods or () if pod.is_active and is_karpenters_turn]
+
+
+def _has_heard_the_last(work: Work, node: Node, notices: tuple[Notice, ...]) -> bool:
+    """Whether a follow-up can go by what EC2 told an earlier pass."""
+    if not (carried := work.carried()):
+        return False
+    if not any(one.kind in OFF for one in notices):  # the `terminated` event, or the sweep, tells the rest
+        return any(one.is_final for one in notices)
+    # A Node is deleted only on EC2's own word, and a kubelet can forge the mark on it. A fence in the
+    # follow-up's copy shows that the pass which sent it had that word.
+    is_terminated = any(one.kind is Kind.TERMINATED and one.is_final for one in carried.reasons)
+    is_fenced = Addition.FENCE in carried.added and node.has_taint(FENCE_TAINT)
+    return is_terminated and is_fenced and not work.notices
 
 
 def _in_play(work: Work, node: Node | None) -> tuple[Notice, ...]:
