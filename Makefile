@@ -56,6 +56,7 @@ bench: linux install
 	$(BIN)/python -m tests.bench $(ONLY)
 
 soak: linux install
+	NODETENDER_EXAMPLES=2000 $(BIN)/pytest --timeout=0 $$(grep -l EXAMPLES tests/unit/test_*.py)
 	$(BIN)/python -m tests.soak
 
 node_modules/.bin/cdk: package.json package-lock.json | .venv/installed

@@ -22,6 +22,7 @@ from tests.soak.faults import Faults
 from tests.soak.ledger import Ledger
 from tests.soak.memory import Memory
 from tests.soak.post import Post
+from tests.soak.sickness import Sickness
 from tests.soak.watch import Watch
 
 CLUSTERS = ["red", "green", "blue"]
@@ -42,8 +43,11 @@ def main():
     overrides = [{"match": stories.REBALANCED, "policy": {"rebalance": "drain"}}]
     settings = Settings(policy=policy, clusters=[{"name": one, "overrides": overrides} for one in CLUSTERS])
     began = time.monotonic()
-    with LocalStack(settings, pollers=False, schedules=False, sweep_every_seconds=15) as stack:
-        figures, breaches = soak(stack, options.seed, options.events, options.seconds)
+    with (
+        LocalStack(settings, pollers=False, schedules=False, sweep_every_seconds=15) as stack,
+        Sickness(stack, Random(f"{options.seed} sickness"), behind_a_proxy="green") as sickness,
+    ):
+        figures, breaches = soak(stack, sickness, options.seed, options.events, options.seconds)
 
     print(f"\nseed {options.seed}, {len(CLUSTERS)} clusters, {time.monotonic() - began:.0f} s")
     for name, figure in figures.items():
@@ -54,7 +58,7 @@ def main():
     return bool(breaches)
 
 
-def soak(stack, seed, events, seconds):
+def soak(stack, sickness, seed, events, seconds):
     def random(part):
         return Random(f"{seed} {part}")
 
@@ -62,14 +66,12 @@ def soak(stack, seed, events, seconds):
     post, ledger, memory = Post(stack, seed), Ledger(stack), Memory(stack.consumer)
     watches = [Watch(cluster, BUDGET) for cluster in stack.clusters.values()]
     cast = [
-        stories.Story(
-            stack, post, plot, random(n).choice(watches), random(f"story {n}"), f"{plot.__name__}-{n}"
-        )
+        stories.Story(stack, post, sickness, plot, random(n).choice(watches), random(f"story {n}"), n)
         for n in range(events // EVENTS_PER_STORY)
         for plot in [stories.PLOTS[n % len(stories.PLOTS)]]
     ]
     bystanders = Bystanders(stack, post, random("bystanders"))
-    faults = Faults(stack, random("faults"))
+    faults = Faults(stack, random("faults"), sickness)
 
     print(f"Sending events and breaking things for {seconds} s...", flush=True)
     background = Loops([post.deliver, memory.sample, *(step for watch in watches for step in watch.steps)])
@@ -88,12 +90,17 @@ def soak(stack, seed, events, seconds):
     settle(stack, post, ledger, watches)
 
     breaches += [one for part in (ledger, *watches, bystanders, memory, faults) for one in part.breaches()]
+    released = sum(len(watch.released) for watch in watches)
+    breaches += [] if released else ["the run proves too little: no pod was released"]
+    margins = [story.margin_seconds for story in cast if story.margin_seconds is not None]
     plots = Counter(story.plot.__name__ for story in cast)
     figures = {
         "events": post.figures(),
         "messages": ledger.figures(),
         "nodes": f"{len(cast)} disrupted ({', '.join(f'{n} {plot}' for plot, n in plots.items())}); "
         + bystanders.figures(),
+        "pods": f"{len(margins)} warned, the last told {min(margins, default=0):.0f} s before its deadline; "
+        f"{released} released",
         "budget": f"{BUDGET} a cluster; " + "; ".join(watch.figures() for watch in watches),
         "faults": faults.figures(),
         "memory": memory.figures(),

@@ -1,5 +1,6 @@
-"""What goes wrong meanwhile. The 429s and 500s are the real API server's own."""
+"""What goes wrong meanwhile, in spells."""
 
+import re
 import signal
 import time
 from collections import Counter
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from random import Random
+
+import urllib3
 
 from nodetender.kube import rbac
 from nodetender_local import builders
@@ -23,18 +26,20 @@ _FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
 class Fault:
     name: str
     holding: Callable  # given a cluster, a context in which it is broken
-    sign: str  # the words of an error that shows that a function really met it
+    sign: str | None  # the words of an error that shows that a function met it, unless it is counted
     seconds: float = 3
 
 
 class Faults:
-    def __init__(self, stack, random):
-        self._stack, self._injected, self._cut_short = stack, Counter(), []
+    def __init__(self, stack, random, sickness):
+        self._stack, self._sickness, self._injected, self._cut_short = stack, sickness, Counter(), []
+        # The proxy would turn a refused connection into a broken one.
+        self._clusters = [one for one in stack.clusters.values() if one.name != sickness.behind_a_proxy]
         # Those of one lane take turns, and the lanes overlap.
         servers = [
             Fault("restart", _restart, "accepts no connection"),
             Fault("hang", _hang, "did not answer in time", 7),
-            Fault("429", _shed_load, "Too many requests", 6),
+            Fault("429", self._shed_load, None, 6),
             Fault("500", _fail_writes, "HTTP 500", 5),
         ]
         others = [
@@ -44,13 +49,20 @@ class Faults:
             Fault("EC2 throttling", self._throttle, "RequestLimitExceeded"),
             Fault("kill", self._kill, "Runtime exited"),
         ]
-        self._faults = [*servers, *others]
-        self.lanes = [partial(self._inject, lane, Random(random.random())) for lane in (servers, others)]
+        sicknesses = [
+            Fault(name, partial(sickness.spell, name), None, 12)
+            for name in ("latency", "a share of 429s", "slow webhook", "denying webhook")
+        ]
+        self._faults = [*servers, *others, *sicknesses]
+        self.lanes = [
+            partial(self._inject, lane, Random(random.random())) for lane in (servers, others, sicknesses)
+        ]
         for function in (stack.consumer, stack.sweep):
             function.invoke = self._noting_errors(function.invoke)
 
     def breaches(self):
-        return [f"the run proves too little: nothing met {name}" for name, n in self._met().items() if not n]
+        met = self._met() | {"a Node webhook that is down": self._sickness.met["Node webhook down"]}
+        return [f"the run proves too little: nothing met {name}" for name, n in met.items() if not n]
 
     def figures(self):
         return ", ".join(
@@ -62,7 +74,7 @@ class Faults:
         while time.monotonic() < end:
             for fault in random.sample(lane, len(lane)):
                 if time.monotonic() < end or not self._injected[fault.name]:
-                    with fault.holding(random.choice(list(self._stack.clusters.values()))):
+                    with fault.holding(random.choice(self._clusters)):
                         time.sleep(fault.seconds)
                     self._injected[fault.name] += 1
                     time.sleep(random.uniform(0, 4))
@@ -72,7 +84,12 @@ class Faults:
         logged = [*stack.consumer.log.records(), *stack.sweep.log.records()]
         refusals = [cause for cluster in stack.clusters.values() for cause in cluster.refusals.elements()]
         errors = [*(line.get("error") or "" for line in logged), *refusals, *self._cut_short]
-        return {fault.name: sum(fault.sign in error for error in errors) for fault in self._faults}
+        return {
+            fault.name: sum(fault.sign in error for error in errors)
+            if fault.sign
+            else self._sickness.met[fault.name]
+            for fault in self._faults
+        }
 
     def _noting_errors(self, invoke):
         def noting(event):
@@ -83,6 +100,14 @@ class Faults:
                 raise
 
         return noting
+
+    @contextmanager
+    def _shed_load(self, cluster):
+        """Calls that are shed are made again in place, so only the API server knows of them."""
+        before = _calls_shed(cluster)
+        with _no_seats(cluster):
+            yield
+        self._sickness.met["429"] += _calls_shed(cluster) - before
 
     def _throttle(self, _):
         return self._stack.aws.failing("ec2:DescribeInstances", "RequestLimitExceeded", 503)
@@ -128,8 +153,17 @@ def _refuse_tokens(cluster):
     cluster.access = granted
 
 
+def _calls_shed(cluster):
+    with urllib3.PoolManager(ca_cert_data=cluster.ca) as pool:
+        headers = {"Authorization": f"Bearer {cluster.admin_token}"}
+        metrics = pool.request("GET", f"{cluster.endpoint}/metrics", headers=headers).data.decode()
+    return sum(
+        map(int, re.findall(r'apiserver_flowcontrol_rejected_requests_total{.*"soak".*} (\d+)', metrics))
+    )
+
+
 @contextmanager
-def _shed_load(cluster):
+def _no_seats(cluster):
     """API Priority and Fairness, with no seats to spare for our groups and no queue."""
     limited = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
     everything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}

@@ -28,7 +28,7 @@ class Ledger:
 
     def breaches(self):
         yield from self.backlog()
-        _, asked, unreadable = self._read()
+        _, asked, unreadable, handed_on = self._read()
         dead = {message.body for message in self._stack.dead_letters.peek()}
         yield from (f"dead-lettered: {body}" for body in dead - unreadable)
         yield from (f"unreadable, and not dead-lettered: {body}" for body in unreadable - dead)
@@ -38,8 +38,9 @@ class Ledger:
         decided = Counter(
             (line.get("instance"), kind)
             for line in lines
-            if line.get("message") == "decision" and line["outcome"] != "failed"
+            if line.get("message") == "decision"
             for kind in line.get("notices", ())
+            if line["outcome"] != "failed" or (line.get("instance"), kind) in handed_on
         )
         yield from (f"acknowledged with no decision: {kind} of {id}" for id, kind in asked - decided)
         crashes = Counter(
@@ -59,7 +60,7 @@ class Ledger:
 
     def _read(self):
         scope = Scope(self._stack.region, self._stack.settings.hook_names)
-        kinds, asked, unreadable = Counter(), Counter(), set()
+        kinds, asked, unreadable, handed_on = Counter(), Counter(), set(), set()
         for message in self._messages:
             try:
                 parsed = parse(message.body, scope)
@@ -69,5 +70,10 @@ class Ledger:
                 continue
             kinds[parsed.kind] += 1
             if parsed.event_id:
-                asked.update((look.instance_id, one.kind) for look in parsed.requests for one in look.notices)
-        return kinds, asked, unreadable
+                asked.update(
+                    (request.instance_id, one.kind) for request in parsed.requests for one in request.notices
+                )
+            # A notice that could not be written to its Node goes on in a follow-up.
+            for mark in (request.mark for request in parsed.requests if request.unrecorded):
+                handed_on |= {(mark.instance_id, reason.kind) for reason in mark.reasons}
+        return kinds, asked, unreadable, handed_on

@@ -1,9 +1,11 @@
 """What happens to the instances that are disrupted, and how each one's objects must end."""
 
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from nodetender_local import builders, events
+from nodetender_local.kube.client import has_condition
 from nodetender_local.waiting import wait_for
 
 REBALANCED = {"pool": "rebalanced"}  # the settings drain these Nodes on a recommendation
@@ -23,6 +25,31 @@ def spot(story):
 def karpenter(story):
     story.warn(events.spot_warning)
     story.terminate()
+
+
+def guarded(story):
+    """A PDB holds its pod to the end."""
+    story.warn(events.spot_warning)
+    story.terminate()
+
+
+def unwritable(story):
+    """A webhook lets nothing be written to its Node for as long as the instance lives."""
+    story.sickness.unwritable.add(story.name)
+    story.warn(events.spot_warning)
+    story.sickness.unwritable.remove(story.name)
+    story.terminate()
+
+
+def replaced(story):
+    """Its pod is a Deployment's, and another Node has room for the replacement."""
+    story.warn(events.spot_warning)
+    story.terminate()
+
+
+def reprieved(story):
+    """Its pod is a Deployment's, the replacement finds no room, and then the maintenance is called off."""
+    cancelled(story)
 
 
 def hook(story):
@@ -89,19 +116,22 @@ def rebalance(story):
 
 
 PLOTS = [spot, karpenter, hook, machine, stop, restart, hibernate, retirement, cancelled, rebalance]
+PLOTS += [guarded, unwritable, replaced, reprieved]
 
 
 class Story:
     """One instance, with a Node and a pod. Its plot plays the parts of EC2 and the node controller."""
 
-    def __init__(self, stack, post, plot, watch, random, name):
-        self.stack, self.plot, self.watch, self.random, self.name = stack, plot, watch, random, name
+    def __init__(self, stack, post, sickness, plot, watch, random, number):
+        self.stack, self.sickness, self.plot, self.watch, self.random = stack, sickness, plot, watch, random
+        self.name = name = f"{plot.__name__}-{number}"
         self._post, self.breaches = post, []
+        self.margin_seconds = None  # by which its pod was told before a warning's deadline
         cluster, yesterday = watch.cluster, datetime.now(UTC) - timedelta(days=1)
         # A Node's name says nothing of its instance here, and some instances have no tags either.
         tag = cluster.name if random.random() < 0.8 else None
         self.instance = stack.aws.ec2.launch(tag, launched=yesterday, hibernation=plot is hibernate)
-        node = builders.node(self.instance, name, labels=REBALANCED if plot is rebalance else None)
+        node = builders.node(self.instance, name, labels=REBALANCED if plot is rebalance else {"story": name})
         if plot is karpenter:
             claim = cluster.create(builders.node_claim(self.instance, name, node_name=name))
             node = builders.karpenter_node(self.instance, claim, name)
@@ -109,7 +139,25 @@ class Story:
         if plot is machine:
             cluster.create(builders.aws_machine(self.instance, name))
         self.node = cluster.create(node)
-        self.pod = cluster.create(builders.pod(name, name))
+        self.pod = self._deploy() if plot in (replaced, reprieved) else self._bare_pod()
+
+    def _bare_pod(self):
+        cluster = self.watch.cluster
+        if self.plot is guarded:
+            cluster.create(builders.disruption_budget(self.name))
+        return cluster.create(builders.pod(self.name, self.name, labels={"app": self.name}))
+
+    def _deploy(self):
+        def ready_pods():
+            pods = cluster.items(f"/api/v1/namespaces/default/pods?labelSelector=app={self.name}")
+            return [pod for pod in pods if has_condition(pod, "Ready")]
+
+        cluster, ours = self.watch.cluster, {"story": self.name}
+        cluster.create(builders.deployment(self.name, nodeSelector=ours))
+        [pod] = wait_for(ready_pods, f"the pod of {self.name}")
+        if self.plot is replaced:
+            cluster.create(builders.node(self.stack.aws.ec2.launch(cluster.name), labels=ours))
+        return pod
 
     def play(self, within_seconds):
         self.pause(within_seconds)
@@ -127,10 +175,29 @@ class Story:
         return self._post.send(build(self.instance.id, *args, **options), self.random)
 
     def warn(self, build):
+        deadline = time.monotonic() + WARNING_SECONDS
         # No sweep can make up for a warning that never came.
         if self.send(build):
-            self.expect("it is cordoned in time", lambda: self.state & {"cordoned", "gone"}, WARNING_SECONDS)
+            if self.name not in self.sickness.unwritable:
+                self.expect(
+                    "it is cordoned in time", lambda: self.state & {"cordoned", "gone"}, WARNING_SECONDS
+                )
+            self._expect_its_pod_to_be_told(deadline)
         self.pause()
+
+    def _expect_its_pod_to_be_told(self, deadline):
+        """Every fault that refuses a pod's calls is over in seconds, so each pod has its chance."""
+        with suppress(TimeoutError):
+            wait_for(
+                lambda: self.pod["metadata"]["name"] in self.watch.told,
+                timeout_seconds=deadline - time.monotonic(),
+            )
+            self.margin_seconds = deadline - time.monotonic()
+            return
+        # A watch misses what goes while it reconnects.
+        found = self.watch.patiently(lambda: self.watch.cluster.find(self.pod))
+        if found and "deletionTimestamp" not in found["metadata"]:
+            self.breaches.append("its pod was not told to stop before the deadline")
 
     def schedule(self, code, health_code, ahead):
         start = (datetime.now(UTC) + ahead).replace(microsecond=0)

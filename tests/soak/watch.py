@@ -9,7 +9,8 @@ from nodetender_local.kube.client import ApiError
 from nodetender_local.waiting import wait_for
 from tests.integration.world import CAPA, LEASE, ours_on
 
-NODES, LEASES = "/api/v1/nodes", LEASE.rpartition("/")[0]
+NODES, PODS, LEASES = "/api/v1/nodes", "/api/v1/pods", LEASE.rpartition("/")[0]
+RELEASED = "nodetender.io/released"
 _ENDING = (NODES, "/apis/karpenter.sh/v1/nodeclaims", f"{CAPA}/awsmachines")
 
 
@@ -19,8 +20,10 @@ class Watch:
         self.volunteers = set()  # Nodes that nothing but the budget's work can cordon
         self.ends = {}  # (kind, name) -> the state that it must end in
         self.nodes = {}  # name -> its state now
+        self.told, self.released = set(), set()  # pods that were ever seen so
         self._most_slots = self._most_cordoned = 0
-        self.steps = [partial(self._follow, NODES, self._node), partial(self._follow, LEASES, self._lease)]
+        followed = {NODES: self._node, PODS: self._pod, LEASES: self._lease}
+        self.steps = [partial(self._follow, path, take) for path, take in followed.items()]
 
     def patiently(self, call):
         """Waits out an API server that is down."""
@@ -38,6 +41,9 @@ class Watch:
             if found.get((kind, name)) != end:
                 yield f"{kind} {name} ended as {found.get((kind, name))}, not as {end}"
         yield from (f"{self.cluster.name}: {key} was left" for key in _slots(self.cluster.find(LEASE)))
+        for pod in self.cluster.items(f"{PODS}?labelSelector={RELEASED}"):
+            if ("Node", pod["spec"]["nodeName"]) in found and "deletionTimestamp" not in pod["metadata"]:
+                yield f"pod {pod['metadata']['name']} was left without an owner on a Node that lives on"
 
     def breaches(self):
         yield from self.unsettled()
@@ -62,6 +68,13 @@ class Watch:
         self.nodes[node["metadata"]["name"]] = {"gone"} if gone else state_of(node)
         cordoned = sum("cordoned" in self.nodes.get(name, ()) for name in self.volunteers)
         self._most_cordoned = max(self._most_cordoned, cordoned)
+
+    def _pod(self, pod, gone):
+        metadata = pod["metadata"]
+        if gone or "deletionTimestamp" in metadata:
+            self.told.add(metadata["name"])
+        if RELEASED in metadata.get("labels", {}):
+            self.released.add(metadata["name"])
 
     def _lease(self, lease, gone):
         self._most_slots = max(self._most_slots, len(_slots(lease)))
