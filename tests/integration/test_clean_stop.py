@@ -33,7 +33,7 @@ def test_a_guarded_job_is_retried_after_a_spot_reclaim(world, apps):
     assert not has_condition(world.cluster.get(job), "FailureTarget")
 
 
-@pytest.mark.parametrize(("asks", "at", "gets"), [(90, 60, 55), (300, 60, 55), (45, 70, 45), (10, 105, 10)])
+@pytest.mark.parametrize(("asks", "at", "gets"), [(90, 60, 55), (300, 60, 55), (45, 70, 45), (25, 90, 25)])
 def test_a_guarded_pod_gets_all_the_grace_that_is_left_after_half_the_notice(world, apps, asks, at, gets):
     instance, node = apps.node()
     pod = held_pod(apps, node, asks)

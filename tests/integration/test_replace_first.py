@@ -10,6 +10,8 @@ from tests.integration.workloads import DO_NOT_DISRUPT, REBOOT
 
 REPLACE_FIRST = "nodetender.io/replace-first"
 RECREATE = {"strategy": {"type": "Recreate", "rollingUpdate": None}}
+_BY_NODE = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}
+APART = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_BY_NODE]}}}
 ROLLOUT = {"template": {"metadata": {"labels": {"v": "2"}}}}
 NO_SURGE = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
 
@@ -188,17 +190,13 @@ def test_under_the_first_releases_rbac_a_node_is_drained_as_before(world, apps):
 
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_each_ready_replacement_frees_one_released_pod(world, apps, nodes):
-    instances = [apps.node()[0]]
-    apps.run("web")
-    instances += [apps.node()[0] for _ in range(nodes - 1)]
-    apps.change("web", {"replicas": 2})
-    apps.start("web")
-    pods = apps.pods("web")
-    assert len({pod["spec"]["nodeName"] for pod in pods}) == nodes
+    instances = [apps.node()[0] for _ in range(nodes)]
+    pods = apps.run("web", 2, **(APART if nodes == 2 else {}))
 
     world.send(*(events.spot_warning(one.id, time=world.now()) for one in instances))
     world.wait(5)
-    apps.node()
+    for _ in range(nodes):
+        apps.node()
     apps.start("web")
     world.wait(20)
     assert sorted(map(apps.state_of, pods)) == ["released", "told to stop"]
@@ -209,11 +207,8 @@ def test_each_ready_replacement_frees_one_released_pod(world, apps, nodes):
 
 
 def test_a_sibling_that_was_there_before_is_no_replacement(world, apps):
-    instance, _ = apps.node()
-    [old] = apps.run("web")
-    apps.node()
-    apps.change("web", {"replicas": 2})
-    assert apps.start("web")["spec"]["nodeName"] != old["spec"]["nodeName"]
+    (instance, _), _ = apps.node(), apps.node()
+    [old] = [pod for pod in apps.run("web", 2, **APART) if pod["spec"]["nodeName"] == instance.dns_name]
 
     world.warn(instance)
     world.wait(30)

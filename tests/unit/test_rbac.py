@@ -35,6 +35,19 @@ def test_pods_can_be_deleted_only_where_some_policy_deletes_at_the_deadline():
     assert rights(policy=off, overrides=one_pool) == rights()
 
 
+def test_features_that_are_off_add_no_right():
+    off = {"replace_first": False}
+    both_off = off | {"delete_at_deadline": False}
+
+    assert rights() - rights(policy=off) == {
+        ("patch", "pods"),
+        ("get", "replicasets"),
+        ("get", "deployments"),
+    }
+    assert rights(rbac.SWEEP_GROUP) - rights(rbac.SWEEP_GROUP, policy=off) == {("list", "pods")}
+    assert not [one for one in granted_by(manifests(policy=both_off)) if one.role == rbac.POD_ROLE]
+
+
 def test_a_dry_run_has_the_rights_that_it_tries_out():
     assert rights(policy={"mode": "dry-run"}) == rights()
 
