@@ -17,6 +17,7 @@ from nodetender.kube import rbac
 from nodetender.kube.api import Api
 from nodetender.locate.fleet import LiveCluster
 from nodetender.settings import OUR_HOOK
+from nodetender.settings.model import OUR_LAUNCH_HOOK
 from nodetender.sweep.listing import take_inventory
 from nodetender_cli import entries, rights, terminal
 from nodetender_cli.groups import Group, groups_of, list_groups
@@ -146,11 +147,14 @@ def _left_in_cluster(api: Api) -> Iterator[str]:
 def _hooks_left(session: CliSession, cluster: LiveCluster, groups: list[Group]) -> Iterator[str]:
     """A hook that the settings list was made for something else, which may still be answering it."""
     others = ", ".join(handler.key for _, handler in other_handlers(cluster.api))
+    answered = session.settings.hook_names | session.settings.launch_hook_names
     for group in groups:
-        for hook in (one.name for one in group.hooks(session.aws) if one.name in session.settings.hook_names):
+        for hook in (one.name for one in group.hooks(session.aws) if one.name in answered):
             delete = group.command("delete", hook)
             if hook == OUR_HOOK:
                 yield f"A hook, which now holds each instance until it times out: {delete}"
+            elif hook == OUR_LAUNCH_HOOK:
+                yield f"A launch hook, whose timeout may now end each new instance: {delete}"
             elif others:
                 yield f"The hook {hook} of {group.name}. Keep it: {others} is still installed to answer it."
             else:

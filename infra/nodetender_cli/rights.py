@@ -42,7 +42,7 @@ def to_patch(*resources: str) -> list[Right]:
 
 
 def every_manifest(settings: Settings, cluster: Cluster) -> list[Manifest]:
-    """All the objects that a grant can have made, whichever way in the cluster had then."""
+    """All the objects that a grant can have made, whichever auth method the cluster had then."""
     return rbac.manifests(settings, cluster.model_copy(update={"kubeconfig_secret": "any"}))
 
 

@@ -14,11 +14,11 @@ _BALANCERS = {"exclude": "exclude from load balancers", "include": "include in l
 
 @dataclass(frozen=True)
 class Step:
-    """One look, or a run of looks that all came to the same."""
+    """One pass, or a run of passes that all came to the same."""
 
     time: datetime
     until: datetime
-    looks: int
+    looks: int  # how many passes; `--json` has always called them so
     why: str
     did: str
     line: Line  # the first

@@ -1,13 +1,25 @@
 """`doctor` says what is covered and what is deployed, and never `ok` for what it only assumes."""
 
 import copy
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from nodetender import __version__
 from nodetender_cli.doctor import stack as stack_checks
-from nodetender_local import builders
-from tests.e2e.cli import beat, join, name_of, new_namespace, nodetender, operated_stack  # noqa: F401
+from nodetender_local import builders, events
+from tests.e2e.cli import (
+    beat,
+    guarded_pods,
+    join,
+    look_until,
+    name_of,
+    new_namespace,
+    nodetender,
+    operated_stack,  # noqa: F401
+)
+from tests.e2e.programs import shell
+from tests.integration.world import MARK
 
 
 @pytest.fixture(autouse=True)
@@ -131,3 +143,36 @@ def test_alarms_go_nowhere_until_their_topic_has_a_subscriber(stack, monkeypatch
 
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=stack.dead_letters.queue_arn)
     assert check("alarms")[0] == "ok"
+
+
+def test_a_launch_hook_that_a_dry_run_would_leave_unanswered_is_found(stack, deploy, red):
+    builders.auto_scaling_group(stack.aws, join(stack, red)[0], launch_hooks=("nodetender-launch",))
+    assert check("hooks")[0] == "ok"
+
+    deploy({"clusters": ["red"], "policy": {"mode": "dry-run"}})
+
+    assert "new instances time out" in check("hooks")[1]
+
+
+def test_a_stuck_drain_is_named_with_its_pod_and_pdb(stack, red):
+    instance, node = join(stack, red)
+    guarded_pods(red, node, namespace := new_namespace(red), "db")
+    stack.put(events.maintenance(instance.id, start=datetime.now(UTC) + timedelta(minutes=30)))
+    look_until(
+        stack, lambda: '"stuck":true' in red.get(node)["metadata"].get("annotations", {}).get(MARK, "")
+    )
+
+    found = nodetender("doctor", "--cluster", "red", "--json").json
+
+    [stuck] = [one for one in found if (one["check"], one["status"]) == ("nodes", "warn")]
+    assert f"{name_of(node)} is stuck on {namespace}/db-0 (PodDisruptionBudget db)" in stuck["detail"]
+
+
+def test_a_group_that_replace_drained_may_not_touch_is_found_and_the_fix_works(stack, deploy, red, tmp_path):
+    builders.auto_scaling_group(stack.aws, join(stack, red)[0])
+    deploy({"clusters": ["red"], "policy": {"replace_drained": True}})
+
+    words = check("hooks")[1]
+    fixed = shell(words[words.index("aws autoscaling") :], stack.environment | {"HOME": str(tmp_path)})
+
+    assert (fixed.returncode, check("hooks")[0]) == (0, "ok"), fixed.stderr

@@ -152,7 +152,9 @@ def test_release_takes_out_what_we_added_and_nothing_else(stack, red):
 
 def test_release_does_not_advise_deleting_a_hook_that_another_handler_answers(stack, deploy, red):
     deploy({"clusters": ["red"], "hooks": ["theirs"]})
-    group = builders.auto_scaling_group(stack.aws, join(stack, red)[0], hooks=("theirs", "nodetender"))
+    group = builders.auto_scaling_group(
+        stack.aws, join(stack, red)[0], hooks=("theirs", "nodetender"), launch_hooks=("nodetender-launch",)
+    )
     handler = red.create(builders.deployment("aws-node-termination-handler", 0, new_namespace(red)))
 
     beside_it = nodetender("release", "red", "--yes").out
@@ -160,7 +162,8 @@ def test_release_does_not_advise_deleting_a_hook_that_another_handler_answers(st
     alone = nodetender("release", "red", "--yes").out
 
     delete = f"delete-lifecycle-hook --auto-scaling-group-name {group} --lifecycle-hook-name"
-    assert f"{delete} nodetender" in beside_it
+    assert f"{delete} nodetender\n" in beside_it
+    assert f"{delete} nodetender-launch\n" in beside_it
     assert f"{delete} theirs" not in beside_it
     assert f"If nothing else answers it: aws autoscaling {delete} theirs" in alone
 

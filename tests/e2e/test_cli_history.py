@@ -1,8 +1,10 @@
 """`history`, on the log that the real consumer writes."""
 
 import json
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
+from nodetender.core.forecast import Fate, How
 from nodetender_local import builders, events
 from tests.e2e.cli import guarded_pods, join, look_until, name_of, new_namespace, nodetender, operated_stack  # noqa: F401
 
@@ -83,3 +85,27 @@ def test_a_start_with_no_outcome_is_not_under_way_for_ever_and_an_outcome_needs_
     found = history("--cluster", about["cluster"])
 
     assert [(one["result"], one["seconds"]) for one in found] == [("no-outcome", None), ("drained", None)]
+
+
+def test_a_dry_run_says_what_would_have_become_of_each_pod(stack):
+    where = {"instance": builders.Instance().id, "cluster": builders.unique("c"), "node": "a"}
+    fates = [
+        asdict(Fate("shop/web", How.EVICTED, "", replaced_first=True)),
+        asdict(Fate(pod := f"shop/{builders.unique('db')}", How.DELETED, "")),
+    ]
+    write(
+        stack,
+        1,
+        message="decision",
+        rule="spot/plain",
+        outcome="dry-run",
+        mode="dry-run",
+        why="",
+        fates=fates,
+        **where,
+    )
+
+    assert history("--cluster", where["cluster"])[0]["fates"] == fates
+    shown = nodetender("history", "--cluster", where["cluster"]).out
+    assert "Pods: 1 would be replaced first, 1 would be deleted" in shown
+    assert [story["instance"] for story in nodetender("explain", pod, "--json").json] == [where["instance"]]

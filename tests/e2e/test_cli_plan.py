@@ -178,3 +178,14 @@ def test_it_says_when_a_pause_or_a_dry_run_holds_the_sweep_back(stack, red):
 
     assert dry["notes"] == [f"red: {name_of(node)} is in a dry run"]
     assert (paused["due"], paused["notes"]) == ([], ["red: is paused, so only an undo is due"])
+
+
+def test_audit_and_status_need_only_these_read_rights_too(stack, red):
+    _, node = join(stack, red)
+    guarded_pods(red, node, new_namespace(red), "db")
+
+    audit, status = (nodetender(command, "--cluster", "red", "--json") for command in ("audit", "status"))
+
+    assert "past-pdb" in [one["harm"] for one in audit.json["red"]["findings"]]
+    assert (status.status, status.json["red"]["node_count"]) == (0, 1)
+    assert "not known whether the functions run" in status.json["red"]["warnings"][0]

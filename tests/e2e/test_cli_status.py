@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from nodetender import __version__
+from nodetender.core.model.objects import SLOT_PREFIX
+from nodetender.core.model.slot import Slot
 from nodetender_cli import status as status_command
 from nodetender_local import builders, events
 from tests.e2e.cli import (
@@ -18,7 +20,7 @@ from tests.e2e.cli import (
     nodetender,
     operated_stack,  # noqa: F401
 )
-from tests.integration.world import MARK
+from tests.integration.world import LEASE, MARK
 
 
 def status():
@@ -103,11 +105,24 @@ def test_it_shows_who_holds_the_slot_who_waits_and_what_is_to_come(stack, red):
 
     found = status()
 
-    assert found["slots"] == {"budget": 1, "held_by": [name_of(holder)], "waiting": [name_of(waiter)]}
+    assert found["slots"] == {
+        "budget": 1,
+        "held_by": [name_of(holder)],
+        "replacing": [],
+        "waiting": [name_of(waiter)],
+    }
     phases = {one["node"]: one["phase"] for one in found["nodes"]}
     assert (phases[name_of(waiter)], phases[name_of(later)]) == ("waiting for a slot", "noted")
     assert sorted(one["instance"] for one in found["maintenance"]) == sorted([first.id, second.id, third.id])
     assert f"Waiting for a slot: {name_of(waiter)}" in nodetender("status").out
+
+
+def test_a_slot_whose_instance_was_ended_says_what_it_waits_for(red):
+    ended = builders.Instance().id
+    nodetender("pause", "red")  # makes the Lease
+    red.patch(LEASE, {"metadata": {"annotations": {SLOT_PREFIX + ended: Slot(group="workers").to_json()}}})
+
+    assert f"awaiting a replacement's Node: {ended}" in nodetender("status").out
 
 
 def test_maintenance_shows_though_no_node_is_marked(stack, red):

@@ -1,4 +1,4 @@
-"""Checks of the functions' way into a cluster."""
+"""Checks that the functions can reach a cluster and authenticate to it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -83,7 +83,7 @@ def endpoint(session: CliSession, cluster: Cluster, canaries: Mapping[str, Canar
             f"Deploy the stack with {cluster.name} in its settings, then run `nodetender doctor --wait`.",
         )
     elif by_hand:
-        yield warn("the stack cannot set up this way in", *by_hand)
+        yield warn("the stack cannot set up this kind of access", *by_hand)
     elif not session.deployed:
         yield ok("nothing is in the way; the first canary will tell")
 

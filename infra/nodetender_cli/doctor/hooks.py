@@ -1,10 +1,13 @@
-"""Checks of the Auto Scaling groups' hooks."""
+"""Checks of the Auto Scaling groups: their hooks, and the tag that `replace_drained` needs."""
 
+import shlex
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 
+from nodetender.core.model.groups import REPLACE_TAG
 from nodetender.core.model.objects import Node
+from nodetender.core.model.policy import Mode, Policy
 from nodetender.locate.fleet import LiveCluster
+from nodetender.settings.model import OUR_LAUNCH_HOOK
 from nodetender_cli.doctor.finding import Check, Verdict, ok, warn
 from nodetender_cli.groups import Group, groups_of
 from nodetender_cli.session import CliSession
@@ -20,19 +23,29 @@ def hooks(
     problems: list[Verdict] = []
     for group in ours:
         labels = [by_instance[id].labels for id in group.instance_ids if id in by_instance] or [{}]
-        timeout = max(session.settings.policy_for(cluster.config, one).hook_timeout for one in labels)
-        problems += _problems(session, group, timeout)
+        policies = [session.settings.policy_for(cluster.config, one) for one in labels]
+        problems += _problems(session, group, policies)
     yield from problems
     if not problems:
         yield ok(f"on every Auto Scaling group ({len(ours)})" if ours else "no Auto Scaling group needs one")
 
 
-def _problems(session: CliSession, group: Group, timeout: timedelta) -> Check:
-    answered = [
-        hook
-        for hook in group.hooks(session.aws)
-        if hook.terminates and hook.name in session.settings.hook_names
-    ]
+def _problems(session: CliSession, group: Group, policies: Sequence[Policy]) -> Check:
+    found, timeout = group.hooks(session.aws), max(policy.hook_timeout for policy in policies)
+    if any(hook.name == OUR_LAUNCH_HOOK for hook in found) and any(
+        one.mode is Mode.DRY_RUN for one in policies
+    ):
+        yield warn(
+            f"a dry run does not answer {OUR_LAUNCH_HOOK} on {group.name}, so new instances time out",
+            f"Until the mode is act: {group.command('delete', OUR_LAUNCH_HOOK)}",
+        )
+    if any(policy.replace_drained for policy in policies) and group.tags.get(REPLACE_TAG) != "true":
+        tag = f"ResourceId={group.name},ResourceType=auto-scaling-group,Key={REPLACE_TAG},Value=true"
+        yield warn(
+            f"replace_drained is on, but {group.name} lacks the tag that allows it",
+            f"aws autoscaling create-or-update-tags --tags {shlex.quote(f'{tag},PropagateAtLaunch=false')}",
+        )
+    answered = [hook for hook in found if hook.terminates and hook.name in session.settings.hook_names]
     if not answered:
         yield warn(
             f"{group.name} lacks our hook, so a scale-in is not drained first", group.how_to_put_hook(timeout)

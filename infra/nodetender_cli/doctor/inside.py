@@ -7,7 +7,7 @@ from nodetender.core.model.mark import ANNOTATION
 from nodetender.core.model.objects import Node
 from nodetender.core.model.policy import Mode
 from nodetender.locate.fleet import LiveCluster
-from nodetender_cli import handlers
+from nodetender_cli import handlers, terminal
 from nodetender_cli.doctor.finding import Check, ok, warn
 from nodetender_cli.pause import in_words
 from nodetender_cli.session import CliSession
@@ -36,6 +36,12 @@ def marks(nodes: Sequence[Node]) -> Check:
                 f"the mark of {node.name} is damaged or from a newer release, so it is never undone",
                 f"See to its cordon and taints, then: kubectl annotate node {node.name} {ANNOTATION}-",
             )
+        elif (progress := node.mark and node.mark.progress) and progress.stuck:
+            pods = terminal.some([f"{pod} ({cause})" for pod, cause in progress.blocked.items()])
+            yield warn(
+                f"the drain of {node.name} is stuck on {pods}",
+                "Let the pod go, or move it yourself. `nodetender status` shows who waits for its slot.",
+            )
     yield ok(f"{len(nodes)} in all, {sum(bool(node.mark) for node in nodes)} marked")
 
 
@@ -45,7 +51,7 @@ def other_handlers(session: CliSession, cluster: LiveCluster) -> Check:
     for kind, handler in found:
         if acts:
             yield warn(
-                f"{kind} {handler.key} also drains Nodes. That harms no Node, but it does not wait as we do",
+                f"{kind} {handler.key} also drains Nodes. That harms no Node, but it awaits no replacement",
                 "To finish moving over, uninstall its chart, or: "
                 f"kubectl -n {handler.namespace} delete {kind.lower()} {handler.name}",
             )

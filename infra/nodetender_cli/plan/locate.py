@@ -12,13 +12,13 @@ from nodetender_cli.session import CliSession
 def locate(session: CliSession, name: str) -> tuple[str, Located]:
     """With the instance's id."""
     name = name.strip().lower()
-    homes = [located for located in session.in_each(lambda cluster: _in(cluster, name)).values() if located]
-    if not homes:
+    found = [one for one in session.in_each(lambda cluster: _in(cluster, name)).values() if one]
+    if not found:
         raise Failure(f"found no Node, NodeClaim or instance {name!r} in {', '.join(session.fleet.clusters)}")
-    if len(homes) > 1:
-        clusters = " and ".join(located.cluster.name for _, located in homes)
+    if len(found) > 1:
+        clusters = " and ".join(located.cluster.name for _, located in found)
         raise Failure(f"{name} is in {clusters}. Say which with --cluster.")
-    return homes[0]
+    return found[0]
 
 
 def _in(cluster: LiveCluster, name: str) -> tuple[str, Located] | None:

@@ -1,4 +1,4 @@
-"""What the sweep would do now, by the sweep's own survey."""
+"""What the sweep would do now, by its own comparison, and how a Node's drain will go on."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -91,12 +91,12 @@ def _show_under_way(one: UnderWay) -> None:
 
 
 def _due(finding: Finding) -> Due:
-    look, plan = finding.request, finding.decision
+    request, plan = finding.request, finding.decision
     actions = list(map(str, plan.writes))
     return Due(
-        look.cluster,
-        look.node,
-        look.instance_id,
+        request.cluster,
+        request.node,
+        request.instance_id,
         plan.why,
         plan.evidence,
         actions,

@@ -30,6 +30,7 @@ T = TypeVar("T")
 class Slots:
     budget: int
     held_by: list[str]  # Nodes, or instances whose Node is gone
+    replacing: list[str]  # instances that were ended, and hold theirs until the replacement is Ready
     waiting: list[str]
 
 
@@ -97,6 +98,7 @@ def _read(
     slots = Slots(
         policy.slots(count),
         held_by=sorted(census.names.get(id, id) for id in lease.slots),
+        replacing=sorted(id for id in lease.slots if (slot := lease.slot(id)) and slot.group),
         waiting=[one.node for one in nodes if one.phase is Phase.WAITING],
     )
     warnings = [

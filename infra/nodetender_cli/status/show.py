@@ -49,6 +49,8 @@ def _show_cluster(one: ClusterStatus, now: datetime) -> None:
     _show_nodes(one.nodes, now)
     if one.slots.held_by:
         terminal.say(f"  Holding a slot: {terminal.some(one.slots.held_by)}")
+    if one.slots.replacing:
+        terminal.say(f"  Ended, and awaiting a replacement's Node: {terminal.some(one.slots.replacing)}")
     if one.slots.waiting:
         terminal.say(f"  Waiting for a slot: {terminal.some(one.slots.waiting)}")
     if one.maintenance:
