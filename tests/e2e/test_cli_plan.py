@@ -129,6 +129,13 @@ def test_it_follows_a_terminated_instance_to_its_nodes_deletion_and_its_machines
     ]
 
 
+@pytest.mark.parametrize("kind", ["impaired", "capacity-block"])
+def test_a_signal_that_comes_from_asking_ec2_can_be_planned_too(stack, red, kind):
+    _, node = join(stack, red)
+
+    assert plan(name_of(node), "--event", kind)["steps"][0]["rule"] == f"{kind}/plain"
+
+
 def test_an_instance_that_hibernates_would_not_be_fenced(stack, red):
     node = red.create(builders.node(stack.aws.ec2.launch("red", hibernation=True)))
 

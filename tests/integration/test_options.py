@@ -16,6 +16,7 @@ from nodetender_local import builders, events
 from nodetender_local.waiting import wait_for
 from tests.integration.conftest import ARN
 from tests.integration.test_reporting import as_defined, emitted
+from tests.integration.test_signals import DAY, sweep
 
 
 @pytest.fixture
@@ -238,3 +239,80 @@ def test_ids_that_do_not_fit_bring_back_every_event_and_raise_the_alarm(world):
 
     assert is_delivered(world, builders.Instance().id)
     assert world.count("TrackingOverflow") == 1
+
+
+def test_a_held_pod_that_keeps_the_only_slot_while_two_retirements_wait_is_told_of(world, inbox):
+    (first, node), *others = [world.plain_node() for _ in range(3)]
+    world.guarded_pod(node, "db")
+    for instance in (first, *(instance for instance, _ in others)):
+        world.send(events.maintenance(instance.id, region=world.stack.region))
+    world.wait(10)
+    sweep(world)
+    assert world.count("BlockedDrains") == 0
+
+    world.skip(15 * 60)
+    world.wait(40)
+    sweep(world)
+    on_bus, on_topic = inbox()
+    [told] = [event["detail"] for event in on_bus if event["detail-type"] == "Drain Blocked"]
+    assert told["blocked"] == {f"{world.namespace}/db": "PodDisruptionBudget db"}
+    assert f"{world.namespace}/db (PodDisruptionBudget db)" in on_topic[-1]["Message"]
+    assert world.event_reasons(node).count("DrainBlocked") == 1
+    assert world.count("BlockedDrains") == 1
+
+    world.cluster.delete(builders.disruption_budget("db", world.namespace))
+    world.wait(70)
+    sweep(world)
+    assert [event["detail-type"] for event in inbox()[0]].count("Drain Unblocked") == 1
+    assert world.count("BlockedDrains") == 1  # no more than before
+
+
+def retire(world, count, tags):
+    nodes = [world.plain_node() for _ in range(count)]
+    name = builders.auto_scaling_group(world.aws, *(instance for instance, _ in nodes), tags=tags)
+    for instance, _ in nodes:
+        world.ec2.schedule(instance.id, "instance-retirement", world.now() + 14 * DAY)
+    return [instance for instance, _ in nodes], world.aws.autoscaling.autoscaling_groups[name]
+
+
+def sweep_for(world, minutes):
+    for _ in range(minutes):
+        sweep(world)
+        world.skip(50)
+
+
+def test_a_group_whose_launches_fail_loses_one_slots_worth_and_somebody_is_told(world):
+    instances, group = retire(world, 3, {"nodetender.io/replace": "true"})
+
+    def ended():
+        return sum(world.ec2.get_instance(one.id).state == "terminated" for one in instances)
+
+    sweep_for(world, 5)
+    world.skip(15 * 60)
+    sweep_for(world, 2)
+    assert (ended(), len(world.slots()), group.desired_capacity) == (1, 1, 3)
+    assert world.count("OverdueReplacements") == 2
+
+    [new] = {member.instance_id for member in group.instance_states} - {one.id for one in instances}
+    world.cluster.create(builders.node(world.ec2.summary(new)))
+    sweep_for(world, 5)
+    assert ended() == 2
+
+
+def test_an_instance_of_a_group_without_the_tag_is_only_drained(world):
+    [instance], _ = retire(world, 1, {})
+
+    sweep_for(world, 2)
+
+    assert sweep(world) == 0
+    assert [line["result"] for line in world.logged("outcome")] == ["drained"]
+    assert not world.aws.autoscaling.actions_of(instance.id)
+
+
+def test_a_zonal_shift_is_read_with_the_clusters_own_role_in_its_own_region(world):
+    instance, node = world.plain_node()
+    world.aws.eks["far"].autoshifts = [{"awayFrom": "apse2-az1", "appliedStatus": "APPLIED"}]
+
+    world.send(events.maintenance(instance.id, region=world.stack.region))
+
+    assert world.state_of(node) == {"marked"}
