@@ -59,10 +59,12 @@ def test_with_no_cordon_a_pod_that_lands_after_the_notice_is_told_only_at_its_la
     instance, node = world.plain_node()
 
     with webhook(world.cluster, down, NODE_UPDATES):
-        # The API server dates the pod by the real clock, so the warning must be older than that.
-        world.send(events.spot_warning(instance.id, time=world.stop_clock() - timedelta(seconds=20)))
+        # The API server dates the pod by the real clock, in whole seconds.
+        world.ahead = timedelta(seconds=-5)
+        world.stop_clock()
+        world.warn(instance)
         latecomer = world.pod(node)
-        world.wait(40)
+        world.wait(60)
         assert not world.is_going(latecomer)
         world.wait(30)
 
