@@ -17,5 +17,9 @@ class Refused(Failure):
     """The cluster does not know us, or does not allow the call."""
 
 
+class Denied(Failure):
+    """The API server, or its admission, has turned this call down, and would again."""
+
+
 class Conflict(Failure):
     """The object changed after we read it, so the decision must be made again."""

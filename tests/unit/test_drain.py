@@ -2,7 +2,8 @@
 
 import pytest
 
-from nodetender.core.model.actions import DeletePod, Evict, Finished
+from nodetender.core.model.actions import DeletePod, Evict, Finished, PatchNode
+from nodetender.core.model.result import Answer, Status
 from tests.unit.builders import (
     HOUR,
     MINUTE,
@@ -251,3 +252,33 @@ def test_replacements_that_are_pinned_to_the_node_are_not_evicted_for_ever(pinne
         world.wait(SECOND)
 
     assert (not world.waiting_hooks) is ends
+
+
+def test_a_held_pod_does_not_keep_a_critical_one_until_the_maintenance():
+    world = World(pods=[a_pod("dns", spec=CRITICAL), a_pod("api")], guarded=["api"])
+
+    world.tell(maintenance(due=NOON + HOUR))
+    world.wait(HOUR)
+
+    assert world.times_of(Evict, "dns") == [50 * 60]
+
+
+def test_with_no_cordon_a_critical_pod_and_a_late_one_do_not_wait_for_each_other():
+    world = World(pods=[a_pod("dns", spec=CRITICAL), a_pod("late", created=NOON + SECOND)])
+    world.trouble = lambda write: Answer(Status.FAILED, "webhook") if isinstance(write, PatchNode) else None
+
+    world.scale_in()
+    world.wait(MINUTE)
+
+    assert (world.pod_names, world.waiting_hooks) == (set(), set())
+
+
+def test_pods_that_were_left_to_finish_are_not_counted_as_evicted():
+    world = World(pods=[a_pod("job", owner="Job"), a_pod("web")])
+    world.tell(maintenance())
+    world.wait(MINUTE)
+
+    world.tell(maintenance(at=world.now, over=True))
+    world.wait(MINUTE)
+
+    assert [(one.result, one.evicted) for one in world.done(Finished)] == [("undone", 1)]

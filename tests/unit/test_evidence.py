@@ -3,6 +3,7 @@
 import pytest
 
 from nodetender.core.model.actions import Complete, Evict
+from nodetender.core.model.mark import ANNOTATION, Mark
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import Condition, instance_id_in
 from nodetender.core.model.observed import NoInstance
@@ -397,3 +398,44 @@ def test_the_fence_is_lifted_for_a_machine_that_takes_over_within_a_minute(may_r
     world.wait(3 * MINUTE, sweeping=True)
 
     assert world.shows == set()
+
+
+def test_a_second_stop_is_no_takeover_even_if_the_start_between_was_missed():
+    world = World()
+    world.kubelet_reports_until = NOON
+    world.becomes("stopped")
+    world.tell(state_change("stopped"))
+    world.wait(MINUTE)
+
+    world.becomes("running")
+    world.kubelet_reports_until = world.now + 40 * SECOND
+    world.wait(45 * SECOND)
+    world.becomes("stopped")
+    world.tell(state_change("stopped", world.now))
+    world.wait(MINUTE)
+
+    assert "fenced" in world.shows
+
+
+def test_a_mark_that_a_kubelet_forged_gets_no_node_fenced_or_deleted_while_ec2_is_silent():
+    forged = Mark(version=1, instance_id=INSTANCE, reasons=(warning(), state_change("terminated")))
+    world = World(a_node(annotations={ANNOTATION: forged.to_json()}))
+    world.instance = NoInstance.UNKNOWN
+
+    world.tell(warning())
+    world.wait(MINUTE)
+
+    assert not world.shows & {"fenced", "node deleted"}
+
+
+def test_a_warning_outlasts_its_nodes_absence_while_ec2_is_silent():
+    world = World(pods=[a_pod("api")], guarded=["api"])
+    world.instance = NoInstance.UNKNOWN
+    world.tell(warning())
+
+    world.node = None
+    world.wait(20 * SECOND)
+    world.node = a_node()
+    world.wait(90 * SECOND)
+
+    assert world.pod_names == set()

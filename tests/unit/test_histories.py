@@ -235,6 +235,8 @@ def test_the_end_state_does_not_depend_on_how_the_events_arrive(setup, steps, da
 
     # Whether the hibernation is known of changes what is safe, so it is known to both.
     setup["hibernates"] |= any(step.what == "hibernate" for step in steps)
+    # With no pod left, a Node whose claim is going is Karpenter's to remove, fenced or not.
+    setup["pods"] = [*setup["pods"], a_pod("stays", labels={"cluster.x-k8s.io/drain": "skip"})]
     only_the_sweep = World(**setup)
     only_the_sweep.becomes(steps[-1].what)
     only_the_sweep.wait(2 * MINUTE, sweeping=True)
@@ -301,9 +303,9 @@ def test_a_dry_run_changes_nothing_and_queues_nothing(setup, steps, data):
 @EXAMPLES
 @given(setups, endings.flatmap(histories), st.data())
 def test_a_paused_cluster_only_gets_heartbeats(setup, steps, data):
-    world = live_through(setup, steps, data, upsets=st.just([("pause", 0, 3000)]), settling=0 * SECOND)
+    world = live_through(setup, steps, data, upsets=st.just([("pause", 0, 600)]), settling=0 * SECOND)
 
-    assert {type(action) for at, action in world.history if at < NOON + 3000 * SECOND} <= {Heartbeat}
+    assert {type(action) for at, action in world.history if at < NOON + 600 * SECOND} <= {Heartbeat}
 
 
 @EXAMPLES

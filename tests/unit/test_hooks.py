@@ -6,6 +6,8 @@ import pytest
 
 from nodetender.core.model.actions import Complete, DeletePod, Evict, Finished, Heartbeat, PatchNode
 from nodetender.core.model.notices import Notice
+from nodetender.core.model.objects import PAUSED_ANNOTATION, Lease
+from nodetender.core.model.result import Answer, Status
 from tests.unit.builders import HOOK, HOUR, MINUTE, NOON, SECOND, a_node, a_pod, hook, state_change, warning
 from tests.unit.world import World
 
@@ -180,3 +182,27 @@ def test_a_late_event_of_an_earlier_launch_does_not_undo_a_hook():
     world.tell(Notice(kind="in-service", time=NOON - HOUR))
 
     assert world.node.cordoned
+
+
+def test_a_paused_hook_gets_no_more_heartbeats_than_any_other():
+    world = World()
+    world.lease, world.heartbeat_timeouts = (
+        Lease(annotations={PAUSED_ANNOTATION: "now"}),
+        {HOOK.name: 5 * MINUTE},
+    )
+
+    world.scale_in()
+    world.wait(10 * MINUTE)
+
+    assert len(world.done(Heartbeat)) == 7
+
+
+def test_a_hook_that_the_sweep_found_ends_in_time_while_no_node_can_be_written():
+    world = World(pods=[a_pod("api")], guarded=["api"], hook_timeout="5m")
+    world.trouble = lambda write: Answer(Status.FAILED, "webhook") if isinstance(write, PatchNode) else None
+    world.waiting_hooks.add(HOOK)
+
+    world.sweep()
+    world.wait(6 * MINUTE)
+
+    assert (world.pod_names, world.waiting_hooks) == (set(), set())

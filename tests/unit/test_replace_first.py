@@ -184,3 +184,46 @@ def test_with_no_cordon_nothing_is_released():
     world.wait(10 * SECOND)
 
     assert (world.done(Release), world.pod_names) == ([], set())
+
+
+def test_releases_that_get_no_answer_for_a_while_do_not_cost_the_replacement():
+    world = starting_in(20 * SECOND)
+    fails = lambda write: isinstance(write, Release) and world.now < NOON + 12 * SECOND  # noqa: E731
+    world.trouble = lambda write: Answer(Status.FAILED, "HTTP 500") if fails(write) else None
+
+    world.tell(warning())
+    world.wait(MINUTE)
+
+    assert world.times_of(Evict)[0] >= world.times_of(Release)[0] + 20
+
+
+def test_a_warning_releases_a_pod_that_maintenance_had_given_back():
+    world = starting_in(DAY)
+    world.tell(maintenance())
+    world.wait(12 * MINUTE)
+
+    world.tell(warning(at=world.now))
+    world.wait(10 * SECOND)
+
+    assert (world.released, world.done(Evict)) == ({"web-0"}, [])
+
+
+def test_a_pod_is_given_back_when_its_instance_outlives_the_warning():
+    given = a_deployment("web", annotations={"nodetender.io/delete-at-deadline": "false"})
+    world = starting_in(DAY, given, guarded=["web-0"])
+
+    world.tell(warning())
+    world.wait(8 * MINUTE)
+
+    assert (world.released, world.node.cordoned) == (set(), False)
+
+
+def test_a_pod_is_given_back_when_the_mark_is_lost():
+    world = starting_in(DAY)
+    world.tell(maintenance())
+    world.wait(MINUTE)
+
+    world.node_changes(annotations={})
+    world.wait(MINUTE)
+
+    assert world.released == set()

@@ -6,6 +6,7 @@ from nodetender.core.model.actions import Evict, Patch
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.observed import NoInstance
 from nodetender.core.model.requests import Request
+from nodetender.core.model.result import Answer, Status
 from tests.unit.builders import (
     DAY,
     HOUR,
@@ -167,3 +168,22 @@ def test_late_notices_for_a_dead_instance_do_not_replace_its_follow_up():
 
     world.wait(MINUTE)
     assert (world.reports, world.node) == (["started", "fenced"], None)
+
+
+def test_patches_that_land_after_their_follow_up_was_sent_neither_repeat_nor_fork_the_chain():
+    def slow(write):
+        if isinstance(write, Patch):
+            world.take_effect(write)
+            patches.append(write)
+            return Answer(Status.FAILED, "no answer yet")
+        return None
+
+    world, patches = blocked(), []
+    world.trouble = slow
+
+    world.scale_in()
+    world.queue *= 2
+    world.wait(10 * MINUTE)
+
+    assert len(world.queue) == 1
+    assert len(patches) <= 25

@@ -57,14 +57,17 @@ class Reconciler:
             why = "a call failed, so the message will come again"
             self._reporter.log(self._located, Result(why), "failed", error=self._failures[0])
             return dict.fromkeys(work.requests, self._failures[0])
-        if self._ec2_failure:
-            now = self._batch.now()
-            unproven = [id for id, request in work.requests.items() if not Work({id: request}).is_urgent(now)]
-            return dict.fromkeys(unproven, self._ec2_failure)
-        if not is_ours:
+        if not (is_ours or self._ec2_failure):
             self._reporter.foreign(sorted(self._locator.unanswered))
         self._tell_if_uncovered()
-        return self._follow_up_in_place(self._in_place) if self._in_place else {}
+        return self._unproven() | (self._follow_up_in_place(self._in_place) if self._in_place else {})
+
+    def _unproven(self) -> dict[str, Failure]:
+        """A live notice went ahead without EC2. The other messages needed its answer."""
+        if not (failure := self._ec2_failure):
+            return {}
+        now, requests = self._batch.now(), self._work.requests.items()
+        return {id: failure for id, request in requests if not Work({id: request}).is_urgent(now)}
 
     def _tend_node(self) -> bool:
         """The Node, with its NodeClaims, pods and hooks. False if the instance has none."""

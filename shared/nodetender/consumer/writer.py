@@ -23,7 +23,7 @@ from nodetender.core.model.actions import (
 )
 from nodetender.core.model.objects import Object
 from nodetender.core.model.result import DONE, Answer, RunMode, Status
-from nodetender.errors import Conflict, Failure, Refused
+from nodetender.errors import Conflict, Denied, Failure, Refused
 from nodetender.locate.fleet import LiveCluster
 
 
@@ -104,7 +104,6 @@ def _status(write: Write, failure: Failure) -> Status:
     # Neither says anything against the pod, and neither is a reason to plan the other pods again.
     if isinstance(failure, Conflict) or failure.retry_after_seconds:
         return Status.SKIPPED
-    # Without the right to release a pod, as under the RBAC of 0.1.0, it is evicted.
-    return (
-        Status.FAILED if isinstance(failure, Refused) and not isinstance(write, Release) else Status.REFUSED
-    )
+    if isinstance(write, Release):  # only a refusal, as under the RBAC of 0.1.0, costs it its replacement
+        return Status.REFUSED if isinstance(failure, Denied | Refused) else Status.FAILED
+    return Status.FAILED if isinstance(failure, Refused) else Status.REFUSED

@@ -17,6 +17,7 @@ from nodetender.core.model.observed import NoInstance, Observed
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.requests import Work
 from nodetender.core.model.result import RunMode
+from nodetender.core.owner import as_recorded
 from nodetender.core.phase import Phase, phase_of
 from nodetender.core.rules import intents_for, left_alone
 from nodetender.core.steps.node import level_of
@@ -111,6 +112,7 @@ class PlanContext:
 
 
 def assess(work: Work, observed: Observed, policy: Policy, now: datetime) -> PlanContext:
+    work = as_recorded(work, observed.node)
     mark = mark_in_force(work, observed.node)
     if left_alone(observed, policy):
         evidence = Evidence((), None, "")

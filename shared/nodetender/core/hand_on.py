@@ -1,13 +1,12 @@
 """What the answers to a plan mean for its messages: the follow-up goes out, or they are delivered again."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from nodetender.core.model.actions import DeletePod, Heartbeat, PatchNode, Release, Write
 from nodetender.core.model.mark import Mark
 from nodetender.core.model.requests import Work
 from nodetender.core.model.result import Applied, Requeue, Result, Status
-
-SWEEP_INTERVAL = timedelta(minutes=1)
+from nodetender.core.steps.verdicts import RETRYING
 
 
 def follow_up(work: Work, result: Result, applied: Applied, now: datetime) -> Requeue | None:
@@ -16,14 +15,9 @@ def follow_up(work: Work, result: Result, applied: Applied, now: datetime) -> Re
     if not (planned := (unfinished and result.if_unfinished) or result.requeue):
         return None
     unrecorded = any(isinstance(write, PatchNode) for write in unfinished)
-    # The sweep sees no mark, and will ask again. Each of its requests must not begin a chain for good.
-    expires = (now + SWEEP_INTERVAL if work.swept else work.expires) if unrecorded else None
-    if expires and planned.at > expires:
-        return None
     return planned.carrying(
-        mark=planned.request.mark and _with_answers(planned.request.mark, applied),
+        mark=planned.request.mark and _with_answers(planned.request.mark, result, applied, now),
         unrecorded=planned.request.unrecorded or unrecorded,
-        expires=expires,
         heartbeat_due=_heartbeat_due(work, result, applied, now),
     )
 
@@ -50,17 +44,17 @@ def _unfinished(result: Result, applied: Applied) -> list[Write]:
     ]
 
 
-def _with_answers(mark: Mark, applied: Applied) -> Mark:
+def _with_answers(mark: Mark, result: Result, applied: Applied, now: datetime) -> Mark:
     if not (progress := mark.progress):
         return mark
-    unreleased = {write.pod.key for write in applied.turned_down(Release)}
-    # One broken connection must not cost a service its only pod, so a release gets a second try.
-    twice = unreleased.intersection(progress.release_failed)
+    # A release that got no answer is tried again, but a doomed instance's pods cannot wait for long.
+    gives_up = result.if_unfinished and progress.drain_start and now > progress.drain_start + RETRYING
+    tried = applied.turned_down(Release)
+    unreleased = {one.pod.key for one in tried if gives_up or applied.status(one) is Status.REFUSED}
     update = {
         "blocked": progress.blocked | applied.refused,
         "deleted": tuple(sorted({*progress.deleted, *(write.pod.key for write in applied.done(DeletePod))})),
-        "release_failed": tuple(sorted({*progress.release_failed, *unreleased})),
-        "not_replaceable": tuple(sorted({*progress.not_replaceable, *twice})),
+        "not_replaceable": tuple(sorted({*progress.not_replaceable, *unreleased})),
     }
     return mark.model_copy(update={"progress": progress.model_copy(update=update)})
 

@@ -1,4 +1,4 @@
-"""What dry run and pause mean. No other module knows."""
+"""What dry run and pause mean for a write. Every call to a cluster or to AWS asks `is_real` first."""
 
 from nodetender.core.model.actions import CompleteLaunch, GiveBack, Heartbeat, PatchNode, Write
 from nodetender.core.model.policy import Mode

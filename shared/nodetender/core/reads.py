@@ -17,7 +17,7 @@ from nodetender.core.model.pods import Pod, PodDisruptionBudget
 from nodetender.core.model.requests import Work
 from nodetender.core.model.workloads import ReplicaSet, Workload, is_released
 from nodetender.core.owner import is_overdue
-from nodetender.core.phase import Phase
+from nodetender.core.phase import Phase, has_begun_draining
 from nodetender.core.steps import replacement
 from nodetender.core.steps.drain import BINDING_LAG, drain_of
 from nodetender.core.steps.release import SMALL, is_replaced_at_any_size, why_never_replaced, why_not_replaced
@@ -94,10 +94,10 @@ def pods(context: PlanContext) -> bool:
         return False
     if work.has_released_pods or _must_hold_karpenter_off(context) or replacement.is_allowed(context):
         return True
-    if not context.is_draining:  # to give released pods back, and to name those that a fence leaves
-        return context.phase is Phase.DRAINING or (
-            context.is_off and context.phase not in (Phase.SETTLED, Phase.FENCED) and bool(context.level)
-        )
+    if context.is_off:  # to name those that the fence leaves
+        return context.phase not in (Phase.SETTLED, Phase.FENCED) and bool(context.level or context.mark)
+    if not context.is_draining:  # to give released pods back
+        return has_begun_draining(mark) or has_begun_draining(work.carried())
     if not (mark and context.has_begun_draining):
         return False
     return bool(work.carried() and work.owns_requeue(mark)) or is_overdue(mark, context.now)

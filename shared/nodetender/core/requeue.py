@@ -162,7 +162,7 @@ def _until_joined(context: PlanContext) -> Requeue | None:
     """
     instance, then = context.observed.last_known, context.now + JOIN_POLL
     warnings = tuple(notice for notice in context.reasons if notice.is_live_warning(then))
-    if not (warnings and instance and instance.state in UP) or context.observed.node:
+    if not warnings or context.observed.node or (instance and instance.state not in UP):
         return None
-    request = Request.about(instance.id, notices=warnings, since=then)
+    request = Request.about(context.work.instance_id, notices=warnings, since=then)
     return Requeue(request, then, urgent=True, cause=Cause.NOT_JOINED)

@@ -8,7 +8,7 @@ from nodetender.core.model.intent import NEVER, Evicts, Intent, Level, Terms
 from nodetender.core.model.kinds import REASONS, UP, Kind
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import FENCE_TAINT
-from nodetender.core.model.observed import Instance, Observed
+from nodetender.core.model.observed import Instance, NoInstance, Observed
 from nodetender.core.model.policy import Mode, Policy, Response
 from nodetender.core.model.workloads import DO_NOT_DISRUPT
 
@@ -158,7 +158,9 @@ def _stopped(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]
 
 
 def _terminated(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
-    if _is_up(observed):
+    # A kubelet can forge the mark. So a fence needs EC2's answer, and only a fenced Node is deleted.
+    is_fenced = observed.node and observed.node.has_taint(FENCE_TAINT)
+    if _is_up(observed) or (observed.instance is NoInstance.UNKNOWN and not is_fenced):
         return [Intent(reason, Level.CORDON)]
     keeps_node = observed.is_karpenters or _is_control_plane(observed)
     return [

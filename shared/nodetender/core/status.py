@@ -47,12 +47,11 @@ def outcome(context: PlanContext, progress: Progress | None, drain: Drain | None
     tally, intent = progress or context.earlier_progress, context.intent
     if not tally or tally.finished or not (result := _outcome(context, progress, drain)):
         return None
-    stayed = {pod.key for pod, _ in drain.remaining if not pod.deletion} if drain else set(tally.blocked)
     ends = min(intent.terms.deadline, intent.terms.turns_from) if intent else NEVER
     return Finished(
         result,
         intent.reason if intent else (context.mark or context).reasons[0],
-        evicted=max(0, tally.pods - len(stayed | set(tally.deleted))),
+        evicted=max(0, tally.pods - len({*_not_told(context, tally, drain), *tally.deleted})),
         blocked=tally.blocked,
         deleted=tally.deleted,
         seconds_left=int((ends - context.now).total_seconds()) if ends < NEVER else None,
@@ -85,6 +84,14 @@ def _outcome_without_node(context: PlanContext) -> Outcome | None:
     # deletes the Node and reports the outcome. The recheck, which watched no drain, must not report another.
     hook_waits = any(reason.waiting_hook for reason in context.reasons)
     return Outcome.GONE if has_begun_draining(context.mark) and not hook_waits else None
+
+
+def _not_told(context: PlanContext, tally: Progress, drain: Drain | None) -> list[str]:
+    if drain:
+        return [pod.key for pod, _ in drain.remaining if not pod.deletion]
+    if (pods := context.observed.pods) is None:
+        return list(tally.blocked)
+    return [pod.key for pod in pods if pod.is_active and not belongs_to_the_node(pod)]
 
 
 def _outstaying_the_fence(pods: Sequence[Pod]) -> tuple[str, ...]:

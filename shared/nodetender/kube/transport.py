@@ -14,7 +14,7 @@ from urllib3 import exceptions
 
 from nodetender import __version__
 from nodetender.clock import Clock, utc_now
-from nodetender.errors import Failure, Refused
+from nodetender.errors import Denied, Failure, Refused
 from nodetender.kube.connection import Connection
 from nodetender.kube.reply import Reply
 
@@ -88,7 +88,8 @@ class Transport:
             time.sleep(seconds)
 
     def unexpected(self, doing: str, reply: Reply) -> Failure:
-        return Failure(f"{self.name}: could not {doing}: HTTP {reply.status}: {reply.message}")
+        kind = Denied if reply.is_denial or reply.status in (400, 403, 422) else Failure
+        return kind(f"{self.name}: could not {doing}: HTTP {reply.status}: {reply.message}")
 
     def _attempt(
         self, method: str, target: str, headers: dict[str, str], body: Any, read_seconds: float

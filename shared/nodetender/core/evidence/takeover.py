@@ -38,6 +38,9 @@ def takeover_of(reasons: Sequence[Notice], earlier: LastReport | None, facts: Fa
     off = [reason.time for reason in reasons if reason.kind in OFF]
     if not (off and node):
         return Takeover()
+    # A report from before a start is of an earlier stop, and the kubelet has rightly reported since.
+    if earlier and (started := facts.observed.restarted) and started > earlier.silent_by - RENEWAL:
+        earlier = None
     if not node.ready_since:
         return Takeover(last_report=earlier or LastReport(text="not Ready", silent_by=now))
     # Where the Node has no Lease at all, only its having turned Ready since raises any doubt.

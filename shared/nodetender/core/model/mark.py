@@ -35,7 +35,6 @@ class Progress(Value):
     excluded: Time | None = None  # when the Node left the load balancers
     emptied: Time | None = None
     closing: Time | None = None  # under a hook, late arrivals that were created by then must leave too
-    release_failed: tuple[str, ...] = ()  # pods whose release has failed once
     not_replaceable: tuple[str, ...] = ()  # pods whose release, or whose replacement, was refused
     release_again: dict[str, Time] = Field(default_factory=dict)  # pods that were given back, and when
 

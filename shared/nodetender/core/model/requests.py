@@ -49,7 +49,6 @@ class Request(Value):
     swept: bool = False
     has_released_pods: bool = False  # the sweep found some on the Node, with nobody on them
     unrecorded: bool = False  # the mark could not be written, so the copy is the only record
-    expires: Time | None = None  # for such a chain that the sweep began
     heartbeat_due: Time | None = None
 
     @model_validator(mode="after")
@@ -119,11 +118,6 @@ class Work:
     @property
     def is_unrecorded(self) -> bool:
         return any(request.unrecorded for request in self.requests.values())
-
-    @property
-    def expires(self) -> datetime | None:
-        times = [request.expires for request in self.requests.values()]
-        return max(filter(None, times)) if all(times) else None
 
     @property
     def heartbeat_due(self) -> datetime | None:

@@ -62,7 +62,7 @@ class Drain:
         # Our condition on a pod tells of its delete even if the follow-up that knew of it was lost.
         deleted = {*earlier.deleted, *(pod.key for pod, _ in self.verdicts if pod.was_deleted_by_us)}
         present = {pod.key for pod, _ in remaining if not pod.deletion}
-        blocked = earlier.blocked | {pod.key: one.blocked_by for pod, one in remaining if one.blocked_by}
+        blocked = {pod.key: one.blocked_by for pod, one in remaining if one.blocked_by} | earlier.blocked
         update = {
             "pods": max(earlier.pods, len(remaining)),
             "blocked": {pod: cause for pod, cause in blocked.items() if pod in present or pod in deleted},
@@ -112,7 +112,9 @@ def drain_of(context: PlanContext, progress: Progress | None) -> Drain | None:
     whose_turn, turn = take_turns(_held(remaining, situation), situation)
     situation = replace(
         situation,
-        ordinary_pods_remain=any(not (pod.is_critical or ruling.is_given_up) for pod, ruling in remaining),
+        ordinary_pods_remain=any(
+            not (pod.is_critical or ruling.is_given_up or ruling.is_late) for pod, ruling in remaining
+        ),
         miscounting_pdbs=_miscounting_pdbs(remaining, situation),
         whose_turn=whose_turn,
     )

@@ -10,6 +10,7 @@ from nodetender.core.model.mark import Progress
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.observed import Observed
 from nodetender.core.model.requests import Work
+from nodetender.core.model.result import RunMode
 from nodetender.core.rules import hook_terms
 from nodetender.core.steps.drain import Drain
 from nodetender.core.steps.removal import VOLUME_WAIT
@@ -25,7 +26,7 @@ def proofs(context: PlanContext) -> list[Heartbeat]:
     return [
         heartbeat(hook, context.observed, best_effort=not context.awaits_proof)
         for hook, reason in _waiting(context)
-        if _needs_proof(context, reason)
+        if _needs_proof(context, reason) and not _rests_while_paused(context)
     ]
 
 
@@ -33,10 +34,9 @@ def heartbeats(
     context: PlanContext, drain: Drain | None, progress: Progress | None, *, is_anothers: bool
 ) -> list[Heartbeat]:
     # One goes before each delete, so that no PDB is overridden for a hook that has ended.
+    has_news = any(not notice.is_live(context.now) for notice in context.work.notices)
     deletes = drain and any(ruling.do is Do.DELETE for _, ruling in drain.verdicts)
-    if not (
-        deletes or context.work.notices or (not is_anothers and is_heartbeat_due(context.work, context.now))
-    ):
+    if not (deletes or has_news or (not is_anothers and is_heartbeat_due(context.work, context.now))):
         return []
     return [
         heartbeat(hook, context.observed)
@@ -48,6 +48,8 @@ def heartbeats(
 def completions(
     context: PlanContext, drain: Drain | None, progress: Progress | None, after: tuple[Action, ...]
 ) -> list[Complete]:
+    if _rests_while_paused(context):
+        return []
     ended = [reason.time for reason in context.reasons if reason.kind is Kind.TERMINATED]
     # The hook's own follow-up never hears of the termination. It only finds the Node gone.
     if not context.observed.node and context.mark and context.mark.requeue_at:
@@ -73,6 +75,11 @@ def heartbeat(hook: Hook, observed: Observed, *, best_effort: bool = True) -> He
 
 def is_heartbeat_due(work: Work, now: datetime) -> bool:
     return not work.heartbeat_due or now >= work.heartbeat_due
+
+
+def _rests_while_paused(context: PlanContext) -> bool:
+    """A pause records nothing, so each pass would ask for proof again."""
+    return context.mode is RunMode.PAUSED and not is_heartbeat_due(context.work, context.now)
 
 
 def _waiting(context: PlanContext) -> list[tuple[Hook, Notice]]:

@@ -10,6 +10,7 @@ from nodetender.core.model.pods import DELETED_BY_US, DISRUPTION_TARGET, Pod
 from nodetender.core.model.workloads import ReleaseRecord, is_released, replica_set_key
 from nodetender.core.steps import kube_events, release
 from nodetender.core.steps.drain import Drain
+from nodetender.core.steps.situation import may_delete
 from nodetender.core.steps.verdicts import LONGEST_RELEASE, Do
 
 
@@ -50,7 +51,7 @@ def strays_step(context: PlanContext) -> Iterator[Action]:
             continue
         record, workload = ReleaseRecord.on(pod), context.observed.workloads.get(replica_set_key(pod) or "")
         is_orphaned = record and workload and release.is_orphaned(record, workload)
-        if is_orphaned and context.policy.delete_at_deadline:
+        if is_orphaned and may_delete(pod, context.policy):
             yield from _ending(
                 context, pod, "its owner is gone", max(1, pod.grace_seconds), Order(needs=(), after=()), True
             )

@@ -57,7 +57,7 @@ class Situation:
         )
 
     def may_delete(self, pod: Pod) -> bool:
-        return self.policy.delete_at_deadline and pod.says(DELETE_AT_DEADLINE) != "false"
+        return may_delete(pod, self.policy)
 
     def last_call(self, pod: Pod) -> datetime:
         """From then on, nothing holds the pod back. NEVER without a deadline."""
@@ -73,6 +73,10 @@ class Situation:
         terms = self.terms
         patience = terms.insists_from if released < terms.insists_from else released + terms.replacement_wait
         return min(patience, terms.turns_from, _in_time_for(terms.goes_down, pod))
+
+
+def may_delete(pod: Pod, policy: Policy) -> bool:
+    return policy.delete_at_deadline and pod.says(DELETE_AT_DEADLINE) != "false"
 
 
 def _in_time_for(end: datetime, pod: Pod) -> datetime:

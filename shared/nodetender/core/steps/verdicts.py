@@ -15,7 +15,8 @@ from nodetender.core.steps.situation import Situation
 STUCK = timedelta(minutes=1)  # past its grace period, a terminating pod is not worth waiting for
 LONGEST_RELEASE = timedelta(minutes=10)  # also how long a pod rests before it is released again
 REPLACEMENT_APPEARS = timedelta(seconds=10)
-OWNER_WAIT = timedelta(seconds=15)  # for a Deployment that cannot be read, when the instance is doomed
+RETRYING = timedelta(seconds=15)  # into a drain, for a release or a Deployment's read that gets no answer
+CRITICAL_LEAD = timedelta(minutes=10)  # before maintenance, from when critical pods wait for no other
 NO_REPLACEMENT = "no replacement became Ready"
 
 
@@ -75,7 +76,7 @@ def _released(pod: Pod, situation: Situation) -> Verdict | None:
         return None
     record, workload, now = ReleaseRecord.on(pod), situation.workload(pod), situation.now
     if record and workload and release.is_orphaned(record, workload):
-        return Verdict(Do.DELETE if situation.policy.delete_at_deadline else Do.EVICT, "its owner is gone")
+        return Verdict(Do.DELETE if situation.may_delete(pod) else Do.EVICT, "its owner is gone")
     if not (record and situation.acts) or HASH_LABEL in pod.labels:
         return Verdict(Do.GIVE_BACK, "its release is called off", until=now, holds_claim=True)
     return _last_call(pod, situation) or _awaiting_replacement(pod, record, situation)
@@ -165,7 +166,9 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
     now = situation.now
     if _why_not_replaced(pod, situation):
         return None
-    if now < (again := situation.progress.release_again.get(pod.key, now)):
+    # A warning is worth another try at once: what lacked room for ten minutes may have it now.
+    is_warned = situation.intent.reason.kind.row.proves_itself
+    if not is_warned and now < (again := situation.progress.release_again.get(pod.key, now)):
         until = min(again, situation.terms.insists_from)
         return (
             Verdict(Do.WAIT, NO_REPLACEMENT, until, holds_claim=True, blocked_by=NO_REPLACEMENT)
@@ -174,7 +177,7 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
         )
     if situation.workload(pod):
         return Verdict(Do.REPLACE, "a replacement can start first", holds_claim=True, serves=True)
-    if situation.intent.budgeted or now < situation.began + OWNER_WAIT:
+    if now < max(situation.began + RETRYING, situation.terms.insists_from):
         return Verdict(Do.WAIT, "its Deployment could not be read", holds_claim=True, serves=True)
     return None
 
@@ -202,11 +205,12 @@ def _behind_the_cordons(pod: Pod, situation: Situation) -> Verdict | None:
 
 
 def _goes_last(pod: Pod, situation: Situation) -> Verdict | None:
-    return (
-        Verdict(Do.WAIT, "critical pods go last")
-        if pod.is_critical and situation.ordinary_pods_remain
-        else None
-    )
+    # With a deadline, its last call ends the wait. Maintenance has none, and a PDB can hold another for good.
+    terms = situation.terms
+    until = NEVER if terms.is_timed or terms.goes_down == NEVER else terms.goes_down - CRITICAL_LEAD
+    if pod.is_critical and situation.ordinary_pods_remain and situation.now < until:
+        return Verdict(Do.WAIT, "critical pods go last", until)
+    return None
 
 
 def _under_a_miscounting_pdb(pod: Pod, situation: Situation) -> Verdict | None:
