@@ -18,9 +18,10 @@ class AutoScaling:
         """Whether the hook still waits."""
         return self._answer("record_lifecycle_action_heartbeat", instance_id, hook)
 
-    def complete(self, instance_id: str, hook: Hook) -> None:
+    def complete(self, instance_id: str, hook: Hook) -> bool:
+        """Whether the hook was still waiting."""
         # ABANDON would skip other people's hooks, and can keep the instance.
-        self._answer("complete_lifecycle_action", instance_id, hook, LifecycleActionResult="CONTINUE")
+        return self._answer("complete_lifecycle_action", instance_id, hook, LifecycleActionResult="CONTINUE")
 
     def replace(self, instance_id: str) -> None:
         """The desired capacity stays, so a second call launches no second instance."""

@@ -61,20 +61,25 @@ class Observer:
         )
         acted_on = bool(work.carried()) or work.instance_id in observed.lease.slots
         policy = self.batch.fleet.settings.policy_for_observed(cluster.config, observed, acted_on=acted_on)
-        context = assess(work, observed, policy, now)
-        if node and reads.kubelet_lease(context):  # after EC2's answer, which is what makes it evidence
-            context = assess(
-                work, replace(context.observed, kubelet_lease=cluster.api.kubelet_lease(node)), policy, now
-            )
-        if reads.zonal_shift(context):
-            context = assess(
-                work, replace(context.observed, shifted_zones=self._shifted_zones()), policy, now
-            )
-        if replacement.is_due(context):
-            context = assess(work, replace(context.observed, group=self._group(observed)), policy, now)
-        if reads.other_drains(context):
-            context = assess(work, replace(context.observed, draining=self._draining()), policy, now)
+        context = self._with_what_the_intent_needs(assess(work, observed, policy, now))
         return (self._with_pods(context, node) if node and reads.pods(context) else context.observed), policy
+
+    def _with_what_the_intent_needs(self, context: PlanContext) -> PlanContext:
+        """Each answer can change the intent, and so what is read next."""
+
+        def knowing(**more: Any) -> PlanContext:
+            return assess(context.work, replace(context.observed, **more), context.policy, context.now)
+
+        # After EC2's answer, which is what makes it evidence.
+        if (node := self.located.node) and reads.kubelet_lease(context):
+            context = knowing(kubelet_lease=self.located.cluster.api.kubelet_lease(node))
+        if reads.zonal_shift(context):
+            context = knowing(shifted_zones=self._shifted_zones())
+        if reads.other_drains(context):
+            context = knowing(draining=self._draining())
+        if replacement.is_due(context):
+            context = knowing(group=self._group(context.observed))
+        return context
 
     def _with_ec2s_word(self, observed: Observed, now: datetime) -> Observed:
         work, locator = self.locator.work, self.locator

@@ -93,8 +93,7 @@ class Writer:
             autoscaling.replace(self.instance_id)
             return DONE
         if isinstance(write, Complete):
-            autoscaling.complete(self.instance_id, write.hook)
-            return DONE
+            return DONE if autoscaling.complete(self.instance_id, write.hook) else Answer(Status.HOOK_ENDED)
         return DONE if autoscaling.heartbeat(self.instance_id, write.hook) else Answer(Status.HOOK_ENDED)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from nodetender.core.evidence import Evidence, weigh
-from nodetender.core.evidence.hooks import OWN_WORD
+from nodetender.core.evidence.hooks import TRUSTED_WITHOUT_HEARTBEAT
 from nodetender.core.evidence.takeover import Kubelet
 from nodetender.core.mode import run_mode
 from nodetender.core.model.intent import Intent, Level, merge
@@ -74,7 +74,7 @@ class PlanContext:
         return bool(self.intent and (self.level or self.intent.deletes_claims)) and not self.is_voluntary
 
     @property
-    def goes_ahead(self) -> bool:
+    def retries_in_follow_up(self) -> bool:
         """Whether a write that fails is left to the next pass, where otherwise its message would fail."""
         is_listed = self.observed.instance is not NoInstance.ABSENT
         is_pressing = self.is_urgent or (self.is_draining and is_listed)
@@ -85,7 +85,9 @@ class PlanContext:
         """Only an old event of a hook speaks for a drain, so a heartbeat must first show that it waits."""
         live = [reason for reason in self.reasons if reason.is_live(self.now)]
         return bool(live) and all(
-            reason.hook and not self.is_recorded(reason) and self.now - reason.time >= OWN_WORD
+            reason.hook
+            and not self.is_recorded(reason)
+            and self.now - reason.time >= TRUSTED_WITHOUT_HEARTBEAT
             for reason in live
         )
 

@@ -23,9 +23,9 @@ from nodetender.core.steps.situation import MARGIN
 
 QUICKEST_POLL = timedelta(seconds=2)
 LAST_STRETCH = timedelta(seconds=35)  # before a warning's deadline, in which an empty Node is watched again
-# How long an owner's claim lasts without a write: with a deadline, and without.
-SHORT_CLAIM, LONG_CLAIM = timedelta(seconds=30), timedelta(minutes=5)
-QUEUE_LAG = timedelta(seconds=15)  # that a follow-up may be late within its claim
+# How long a message stays the requeue owner without a write: with a deadline, and without.
+SHORT_TERM, LONG_TERM = timedelta(seconds=30), timedelta(minutes=5)
+QUEUE_LAG = timedelta(seconds=15)  # that a follow-up may be late within that term
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class NextPass:
     cause: Cause = Cause.RECHECK
     owner: str | None = None  # without one, the pass is left to the sweep
     owned_until: datetime | None = None
-    is_anothers: bool = False  # another message's follow-up makes it
+    is_owned_elsewhere: bool = False  # another message's follow-up makes it
     next_step: datetime | None = None  # the first time at which something falls due, as opposed to a poll
 
 
@@ -45,7 +45,7 @@ class _Wake:
     is_poll: bool = False
 
 
-def next_pass(
+def next_pass_of(
     context: PlanContext, change: Change, progress: Progress | None, drain: Drain | None
 ) -> NextPass:
     mark, now = context.mark, context.now
@@ -63,28 +63,32 @@ def next_pass(
         and (not has_news or _is_soon(context, mark, at))
     ):
         return NextPass(
-            mark.requeue_at, owner=mark.requeue_owner, owned_until=mark.owned_until, is_anothers=True
+            mark.requeue_at, owner=mark.requeue_owner, owned_until=mark.owned_until, is_owned_elsewhere=True
         )
     step = next((wake.at for wake in wakes if not wake.is_poll), None)
     if not at or at - now > LONGEST_DELAY:
         return NextPass(at, next_step=step)
     return NextPass(
-        at, wakes[0].cause, context.work.message_id, at + _claim(context, progress, at), next_step=step
+        at,
+        wakes[0].cause,
+        context.work.message_id,
+        at + _ownership_term(context, progress, at),
+        next_step=step,
     )
 
 
-def will_end(context: PlanContext) -> bool:
-    """With no word from EC2 and no notice that runs out, nothing would end the passes over a drain."""
+def _drain_has_an_end(context: PlanContext) -> bool:
+    """False if EC2 has forgotten the instance and no reason runs out: its passes would go on for ever."""
     ends = (expiry(reason, context.policy) for reason in context.reasons)
     is_listed = context.observed.instance is not NoInstance.ABSENT
     return is_listed or context.is_urgent or any(end and end > context.now for end in ends)
 
 
-def _claim(context: PlanContext, progress: Progress | None, at: datetime) -> timedelta:
+def _ownership_term(context: PlanContext, progress: Progress | None, at: datetime) -> timedelta:
     """A drain that drags on is written to less and less, and its lost follow-up is noticed later."""
     if context.is_urgent or not (progress and progress.drain_start) or at - context.now > LONGEST_PAUSE:
-        return SHORT_CLAIM + QUEUE_LAG
-    return min(max(context.now - progress.drain_start, SHORT_CLAIM), LONG_CLAIM) + QUEUE_LAG
+        return SHORT_TERM + QUEUE_LAG
+    return min(max(context.now - progress.drain_start, SHORT_TERM), LONG_TERM) + QUEUE_LAG
 
 
 def _has_news(context: PlanContext, progress: Progress | None) -> bool:
@@ -120,7 +124,7 @@ def _for_the_node(context: PlanContext, progress: Progress | None, has_news: boo
 
 def _for_the_pods(context: PlanContext, drain: Drain | None) -> Iterator[_Wake]:
     now, mark = context.now, context.mark
-    if not (context.is_draining and will_end(context)):
+    if not (context.is_draining and _drain_has_an_end(context)):
         return
     if not drain:
         if mark and mark.requeue_owner:  # the pass that lists the pods was lost

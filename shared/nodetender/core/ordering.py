@@ -42,35 +42,39 @@ class Steps:
     deletion: Delete | None  # of the Node
     started: Started | None
     finished: Finished | None
-    is_anothers: bool
+    is_owned_elsewhere: bool
 
 
 def in_order(context: PlanContext, steps: Steps) -> Actions:
     proofs = tuple(hooks.proofs(context))
     proven = proofs if context.awaits_proof else ()
-    slot = _given([context.admission.take], needs=proven)
+    slot = _ordered([context.admission.take], needs=proven)
     strays = () if steps.drain else tuple(strays_step(context))
     # A pod is given back before the uncordon, or its replacement could land beside it.
     given_back = _of_kind(GiveBack, strays) if steps.patch and steps.patch.undoes else ()
-    patch = _given([steps.patch], needs=(*proven, *slot, *given_back), after=proofs)
+    patch = _ordered([steps.patch], needs=(*proven, *slot, *given_back), after=proofs)
     recorded = (*proven, *slot, *patch)
-    then = (
+    after_patch = (
         Order(needs=proven, after=(*proofs, *patch)) if context.is_doomed else Order(needs=recorded, after=())
     )
 
-    beats = tuple(hooks.heartbeats(context, steps.drain, steps.progress, is_anothers=steps.is_anothers))
-    pods = _pods(context, steps, then, patch, beats)
+    beats = tuple(
+        hooks.heartbeats(context, steps.drain, steps.progress, is_owned_elsewhere=steps.is_owned_elsewhere)
+    )
+    pods = _pods(context, steps, after_patch, patch, beats)
     claims = tuple(
         claims_step(
-            context, steps.drain, Order(needs=then["needs"], after=(*then["after"], *_of_kind(Release, pods)))
+            context,
+            steps.drain,
+            Order(needs=after_patch["needs"], after=(*after_patch["after"], *_of_kind(Release, pods))),
         )
     )
-    deletion = _given([steps.deletion], needs=proven)
+    deletion = _ordered([steps.deletion], needs=proven)
     freed = free_slot(context.work, context.observed.lease) if deletion or context.admission.frees else []
     reports = _reports(
         context,
         steps,
-        then if context.goes_ahead else Order(needs=recorded, after=()),
+        after_patch if context.retries_in_follow_up else Order(needs=recorded, after=()),
         patch,
         claims,
         deletion,
@@ -85,7 +89,7 @@ def in_order(context: PlanContext, steps: Steps) -> Actions:
         *claims,
         *deletion,
         *reports,
-        *_given(freed, needs=(*patch, *deletion)),
+        *_ordered(freed, needs=(*patch, *deletion)),
         *_completions(context, steps, (*patch, *claims, *deletion)),
         *launches_step(context),
         *_replacement(context, recorded),
@@ -95,17 +99,17 @@ def in_order(context: PlanContext, steps: Steps) -> Actions:
 def _replacement(context: PlanContext, recorded: Actions) -> Actions:
     writes = replacement_step(context, recorded)
     ended = _of_kind(Terminate, writes)
-    return (*writes, *_given(kube_events.of_termination(context, ended[0]) if ended else (), needs=ended))
+    return (*writes, *_ordered(kube_events.of_termination(context, ended[0]) if ended else (), needs=ended))
 
 
-def _pods(context: PlanContext, steps: Steps, then: Order, patch: Actions, beats: Actions) -> Actions:
+def _pods(context: PlanContext, steps: Steps, after_patch: Order, patch: Actions, beats: Actions) -> Actions:
     if not steps.drain:
         return ()
     cordon = patch if steps.patch and Addition.CORDON in steps.patch.adds else ()
-    evicting = Order(needs=then["needs"], after=cordon)
-    releasing = Order(needs=(*then["needs"], *cordon), after=())
+    evicting = Order(needs=after_patch["needs"], after=cordon)
+    releasing = Order(needs=(*after_patch["needs"], *cordon), after=())
     return tuple(
-        pods_step(context, steps.drain, evicting, releasing, Order(needs=then["needs"], after=beats))
+        pods_step(context, steps.drain, evicting, releasing, Order(needs=after_patch["needs"], after=beats))
     )
 
 
@@ -117,25 +121,25 @@ def _completions(context: PlanContext, steps: Steps, after: Actions) -> Actions:
 
 
 def _reports(
-    context: PlanContext, steps: Steps, then: Order, patch: Actions, claims: Actions, deletion: Actions
+    context: PlanContext, steps: Steps, after_patch: Order, patch: Actions, claims: Actions, deletion: Actions
 ) -> Actions:
     """Each follows the write that makes it true."""
     deleted_claims = _of_kind(Delete, claims)
-    milestone = then if context.observed.node else Order(needs=deleted_claims, after=())
+    milestone = after_patch if context.observed.node else Order(needs=deleted_claims, after=())
     blocked = blockage.news(context, steps.progress, steps.finished)
     return (
-        *_given(kube_events.of_news(context), **then),
-        *_given([blocked, *kube_events.of_blockage(context, blocked)], needs=(*patch, *deletion)),
-        *_given(kube_events.of_patch(context, steps.patch), needs=patch),
-        *_given(
+        *_ordered(kube_events.of_news(context), **after_patch),
+        *_ordered([blocked, *kube_events.of_blockage(context, blocked)], needs=(*patch, *deletion)),
+        *_ordered(kube_events.of_patch(context, steps.patch), needs=patch),
+        *_ordered(
             [steps.started, steps.finished, *kube_events.of_outcome(context, steps.finished)], **milestone
         ),
-        *_given(kube_events.of_claims_deleted(context) if deleted_claims else (), needs=deleted_claims),
-        *_given(kube_events.of_node_deleted(context) if deletion else (), needs=deletion),
+        *_ordered(kube_events.of_claims_deleted(context) if deleted_claims else (), needs=deleted_claims),
+        *_ordered(kube_events.of_node_deleted(context) if deletion else (), needs=deletion),
     )
 
 
-def _given(actions: Iterable[Action | None], needs: Actions = (), after: Actions = ()) -> Actions:
+def _ordered(actions: Iterable[Action | None], needs: Actions = (), after: Actions = ()) -> Actions:
     return tuple(replace(action, needs=needs, after=after) for action in actions if action)
 
 

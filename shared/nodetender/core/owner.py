@@ -2,7 +2,7 @@
 
 However many messages name an instance, the others see that name and send nothing. Each follow-up carries the
 name on, so a drain's passes write nothing to say that they go on. Only now and then does the owner renew its
-claim, under a new name. That ends any copy that SQS has made of its follow-up.
+term, under a new name. That ends any copy that SQS has made of its follow-up.
 """
 
 from dataclasses import replace

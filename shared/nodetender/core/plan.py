@@ -16,7 +16,7 @@ from nodetender.core.model.observed import NoInstance, Observed
 from nodetender.core.model.policy import Mode, Policy
 from nodetender.core.model.requests import Work
 from nodetender.core.model.result import Result
-from nodetender.core.next_pass import QUEUE_LAG, NextPass, next_pass
+from nodetender.core.next_pass import QUEUE_LAG, NextPass, next_pass_of
 from nodetender.core.ordering import Steps, in_order
 from nodetender.core.owner import owned_until
 from nodetender.core.rules import hook_terms, is_annotated_ignore, left_alone
@@ -59,21 +59,27 @@ def _plan(context: PlanContext) -> Result:
     node = None if deletion else context.observed.node  # one that stays
     change = change_to(level, node) if node else Change()
     is_marked = node and context.reasons and (context.is_urgent or not node.mark_is_unreadable)
-    following = next_pass(context, change, progress, drain) if is_marked else NextPass()
+    next_pass = next_pass_of(context, change, progress, drain) if is_marked else NextPass()
     # A follow-up reports the outcome if it finds the Node gone, so nobody else may while one is on the way.
-    finished = None if following.is_anothers and progress else status.outcome(context, progress, drain)
+    finished = None if next_pass.is_owned_elsewhere and progress else status.outcome(context, progress, drain)
     progress = status.with_outcome(progress, finished)
-    carried, written = _marks(context, change, progress, following) if is_marked else (None, None)
+    carried, written = _marks(context, change, progress, next_pass) if is_marked else (None, None)
     patches_later = goes_before_the_cordon(context, drain)
     patch = node_patch(node, change, written) if node and not patches_later else None
     steps = Steps(
-        patch, drain, progress, deletion, status.start(context, progress), finished, following.is_anothers
+        patch,
+        drain,
+        progress,
+        deletion,
+        status.start(context, progress),
+        finished,
+        next_pass.is_owned_elsewhere,
     )
-    result = requeue.with_requeue(context, _result(context, steps, drain, following), carried, following)
+    result = requeue.with_requeue(context, _result(context, steps, drain, next_pass), carried, next_pass)
     return requeue.as_the_only_record(result) if patches_later else result
 
 
-def _result(context: PlanContext, steps: Steps, drain: Drain | None, following: NextPass) -> Result:
+def _result(context: PlanContext, steps: Steps, drain: Drain | None, next_pass: NextPass) -> Result:
     is_unasked = context.observed.instance is NoInstance.UNKNOWN
     return Result(
         why=wording.why(context),
@@ -81,15 +87,15 @@ def _result(context: PlanContext, steps: Steps, drain: Drain | None, following: 
         evidence="a live notice" if is_unasked and context.is_urgent else context.evidence.words,
         actions=in_order(context, steps),
         reasons=context.reasons,
-        next_pass=following.at,
-        next_step=following.next_step,
+        next_pass=next_pass.at,
+        next_step=next_pass.next_step,
         mode=context.mode,
-        verdicts={pod.key: str(ruling) for pod, ruling in drain.verdicts} if drain else {},
+        verdicts={pod.key: str(verdict) for pod, verdict in drain.verdicts} if drain else {},
     )
 
 
 def _marks(
-    context: PlanContext, change: Change, progress: Progress | None, following: NextPass
+    context: PlanContext, change: Change, progress: Progress | None, next_pass: NextPass
 ) -> tuple[Mark, Mark]:
     """The mark that the follow-up carries, and the one that the Node should have. Waiting writes nothing."""
     mark = Mark(
@@ -100,22 +106,22 @@ def _marks(
         added=change.ours,
         karpenter=context.observed.is_karpenters,
         progress=progress,
-        requeue_at=following.at,
-        requeue_owner=following.owner,
-        owned_until=following.owned_until,
+        requeue_at=next_pass.at,
+        requeue_owner=next_pass.owner,
+        owned_until=next_pass.owned_until,
         last_report=context.evidence.takeover.last_report,
     )
     own = context.observed.node.mark if context.observed.node else None
-    if own and not change and mark.says_the_same_as(own) and _is_still_owned(context, own, following):
+    if own and not change and mark.says_the_same_as(own) and _is_still_owned(context, own, next_pass):
         return own.model_copy(update={"progress": progress}), own
     return mark, mark
 
 
-def _is_still_owned(context: PlanContext, own: Mark, following: NextPass) -> bool:
+def _is_still_owned(context: PlanContext, own: Mark, next_pass: NextPass) -> bool:
     until = owned_until(own)
-    if not (until and following.at) or context.work.is_unrecorded or not context.work.owns_requeue(own):
+    if not (until and next_pass.at) or context.work.is_unrecorded or not context.work.owns_requeue(own):
         return False
-    return following.at + QUEUE_LAG <= until
+    return next_pass.at + QUEUE_LAG <= until
 
 
 def _keeping_hooks_waiting(work: Work, observed: Observed, policy: Policy, now: datetime) -> Result:

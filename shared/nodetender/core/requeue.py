@@ -21,7 +21,7 @@ LAUNCH_POLL = timedelta(seconds=15)
 LONGEST_PASS = timedelta(seconds=12)  # outlasts a webhook's usual ten, and leaves a heartbeat its time
 
 
-def with_requeue(context: PlanContext, result: Result, mark: Mark | None, following: NextPass) -> Result:
+def with_requeue(context: PlanContext, result: Result, mark: Mark | None, next_pass: NextPass) -> Result:
     """One follow-up, at the earliest time that any cause wants, with all that each must remember."""
     if result.mode is RunMode.DRY_RUN:
         return result
@@ -29,16 +29,16 @@ def with_requeue(context: PlanContext, result: Result, mark: Mark | None, follow
     waiting = _merged([_until_confirmed(work, context.evidence.state, now), _until_ready(context)])
     if is_dry_run(result):
         return replace(result, requeue=_merged([_while_paused(context), waiting]))
-    wanted = _merged([_of_the_mark(mark, following, now), waiting, _until_joined(context)])
-    if wanted and _drains_in_place(context, following):
+    wanted = _merged([_of_the_mark(mark, next_pass, now), waiting, _until_joined(context)])
+    if wanted and _drains_in_place(context, next_pass):
         wanted = replace(wanted, in_place=True)
-    if not (mark and context.goes_ahead):
+    if not (mark and context.retries_in_follow_up):
         return replace(result, requeue=_with_events(wanted, result, context))
     retry = Requeue(
         Request.about(work.instance_id, mark=mark), now + POLL, context.is_urgent, cause=Cause.DRAIN
     )
     has_pods = any(isinstance(write, PodWrite) for write in result.writes)
-    latest = min(following.next_step or now + LONGEST_PASS, now + LONGEST_PASS) if has_pods else now
+    latest = min(next_pass.next_step or now + LONGEST_PASS, now + LONGEST_PASS) if has_pods else now
     return replace(
         result,
         requeue=_with_events(wanted, result, context),
@@ -76,12 +76,18 @@ def machines_requeue(
     return None if of_node else _until_confirmed(work, state, now)
 
 
-def _drains_in_place(context: PlanContext, following: NextPass) -> bool:
+def _drains_in_place(context: PlanContext, next_pass: NextPass) -> bool:
     """With no storm to wait for, a warning's pods are told in the same invocation as its Node."""
     work = context.work
     is_first = not (work.carried() or context.has_begun_draining)
     is_warned = context.is_draining and any(notice.is_live_warning(context.now) for notice in work.notices)
-    return work.is_alone and is_first and is_warned and bool(following.owner) and not following.is_anothers
+    return (
+        work.is_alone
+        and is_first
+        and is_warned
+        and bool(next_pass.owner)
+        and not next_pass.is_owned_elsewhere
+    )
 
 
 def _once_more(work: Work) -> Request:
@@ -107,12 +113,12 @@ def _merged(wishes: Sequence[Requeue | None]) -> Requeue | None:
     )
 
 
-def _of_the_mark(mark: Mark | None, following: NextPass, now: datetime) -> Requeue | None:
-    if not (mark and following.owner and following.at) or following.is_anothers:
+def _of_the_mark(mark: Mark | None, next_pass: NextPass, now: datetime) -> Requeue | None:
+    if not (mark and next_pass.owner and next_pass.at) or next_pass.is_owned_elsewhere:
         return None
-    live_then = any(reason.is_live(following.at - EVICTION_DELAY) for reason in mark.reasons)
-    urgent = live_then and following.at - now <= NOTICE_PERIOD
-    return Requeue(Request.about(mark.instance_id, mark=mark), following.at, urgent, cause=following.cause)
+    live_then = any(reason.is_live(next_pass.at - EVICTION_DELAY) for reason in mark.reasons)
+    urgent = live_then and next_pass.at - now <= NOTICE_PERIOD
+    return Requeue(Request.about(mark.instance_id, mark=mark), next_pass.at, urgent, cause=next_pass.cause)
 
 
 def _with_events(wanted: Requeue | None, result: Result, context: PlanContext) -> Requeue | None:

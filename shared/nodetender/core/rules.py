@@ -176,7 +176,7 @@ def _voluntary(
         jobs_until=lead_time,
         protected_until=lead_time,
         replacement_wait=REPLACEMENT_WAIT,
-        insists_from=lead_time,
+        evicts_unreplaced_from=lead_time,
         goes_down=goes_down,
     )
     if observed.is_karpenters:

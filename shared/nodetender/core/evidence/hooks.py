@@ -7,7 +7,7 @@ from nodetender.core.model.kinds import Family, Kind
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.policy import Policy
 
-OWN_WORD = timedelta(
+TRUSTED_WITHOUT_HEARTBEAT = timedelta(
     minutes=2
 )  # an event this young is hardly an old copy, and counts if no proof can be had
 

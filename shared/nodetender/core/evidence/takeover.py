@@ -38,9 +38,7 @@ def takeover_of(reasons: Sequence[Notice], earlier: LastReport | None, facts: Fa
     off = [reason.time for reason in reasons if reason.kind in OFF]
     if not (off and node):
         return Takeover()
-    # A report from before a start is of an earlier stop, and the kubelet has rightly reported since.
-    if earlier and (started := facts.observed.restarted) and started > earlier.silent_by - RENEWAL:
-        earlier = None
+    earlier = _of_this_stop(earlier, facts)
     if not node.ready_since:
         return Takeover(last_report=earlier or LastReport(text="not Ready", silent_by=now))
     # Where the Node has no Lease at all, only its having turned Ready since raises any doubt.
@@ -57,6 +55,12 @@ def reasons_kept(reasons: Sequence[Notice], facts: Facts) -> tuple[Notice, ...]:
     """After a takeover. A stop stays on record, so that the termination to come does not harm the Node."""
     stops = [one for one in (*facts.recorded, *reasons) if one.kind is Kind.STOPPED]
     return (*stops[:1], *(reason for reason in reasons if reason.waiting_hook))
+
+
+def _of_this_stop(report: LastReport | None, facts: Facts) -> LastReport | None:
+    """A report from before a start is of an earlier stop, and the kubelet has rightly reported since."""
+    started = facts.observed.restarted
+    return None if report and started and started > report.silent_by - RENEWAL else report
 
 
 def _by_its_reports(

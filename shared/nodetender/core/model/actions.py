@@ -19,7 +19,9 @@ class Action:
     needs: tuple["Action", ...] = field(default=(), kw_only=True, repr=False)  # these must have succeeded
     # These go first, whatever becomes of them, but they hold it up for two seconds at most.
     after: tuple["Action", ...] = field(default=(), kw_only=True, repr=False)
-    unless: "Action | None" = field(default=None, kw_only=True, repr=False)  # likewise, and does its job
+    unless: "Action | None" = field(
+        default=None, kw_only=True, repr=False
+    )  # likewise; if it succeeds, this is skipped
 
 
 class Order(TypedDict):

@@ -40,7 +40,9 @@ class Terms:
     protected_until: datetime = AT_ONCE  # likewise a pod that asks not to be disrupted
 
     replacement_wait: timedelta = timedelta(0)  # zero if no pod is replaced first
-    insists_from: datetime = AT_ONCE  # before this, a pod with no replacement is given back, not evicted
+    evicts_unreplaced_from: datetime = (
+        AT_ONCE  # before this, a pod with no replacement is given back, not evicted
+    )
     goes_down: datetime = NEVER  # a released pod leaves in time to stop by then
 
     @property

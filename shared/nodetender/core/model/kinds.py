@@ -100,7 +100,6 @@ if _without_row := set(Kind) - _ROWS.keys():
     raise TypeError(f"core/model/kinds.py has no row for {', '.join(_without_row)}")
 
 REASONS = tuple(kind for kind in Kind if kind.row.event_reason)
-WARNINGS = tuple(kind for kind in Kind if kind.row.family is Family.WARNING)
 MAINTENANCE = tuple(kind for kind in Kind if kind.row.family is Family.MAINTENANCE)
 VOLUNTARY = tuple(kind for kind in Kind if kind.row.is_voluntary)
 

@@ -34,7 +34,7 @@ class Progress(Value):
     finished: bool = False  # the outcome has been reported
     excluded: Time | None = None  # when the Node left the load balancers
     emptied: Time | None = None
-    closing: Time | None = None  # under a hook, late arrivals that were created by then must leave too
+    late_cutoff: Time | None = None  # under a hook, late arrivals that were created by then must leave too
     not_replaceable: tuple[str, ...] = ()  # pods whose release, or whose replacement, was refused
     release_again: dict[str, Time] = Field(default_factory=dict)  # pods that were given back, and when
 

@@ -31,15 +31,19 @@ def news(context: PlanContext, progress: Progress | None, finished: Finished | N
     """Only on the pass in which the drain gets stuck, or stops being so."""
     # What was told is what the Node records. A follow-up's copy can be older.
     mark = context.observed.node.mark if context.observed.node else context.mark
-    before = mark.progress if mark else None
-    if progress and progress.stuck and context.intent and not (before and before.stuck):
-        return Blocked(context.intent.reason, _blocked(progress), progress.blocked_since or context.now)
+    was_stuck, is_stuck = _if_stuck(mark.progress if mark else None), _if_stuck(progress)
+    if is_stuck and context.intent and not was_stuck:
+        return Blocked(context.intent.reason, _blocked(is_stuck), is_stuck.blocked_since or context.now)
     # With no Node to record it on, only the pass that reports the outcome may say so.
-    has_ended = not (progress and progress.stuck) and (context.observed.node or finished)
-    if mark and before and before.stuck and has_ended:
-        since = before.blocked_since or context.now
-        return Blocked(mark.reasons[0], _blocked(before), since, has_ended=True)
+    if mark and was_stuck and not is_stuck and (context.observed.node or finished):
+        return Blocked(
+            mark.reasons[0], _blocked(was_stuck), was_stuck.blocked_since or context.now, has_ended=True
+        )
     return None
+
+
+def _if_stuck(progress: Progress | None) -> Progress | None:
+    return progress if progress and progress.stuck else None
 
 
 def _blocked(progress: Progress) -> dict[str, str]:
@@ -64,4 +68,4 @@ def _is_within_the_lead_time(context: PlanContext) -> bool:
 def _is_idle(drain: Drain) -> bool:
     """A refused pod whose replacement is starting may well be let go in a moment."""
     blocked = drain.progress.blocked
-    return any(pod.key in blocked and not ruling.serves for pod, ruling in drain.remaining)
+    return any(pod.key in blocked and not verdict.serves for pod, verdict in drain.remaining)

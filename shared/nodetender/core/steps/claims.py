@@ -30,13 +30,15 @@ def goes_before_the_cordon(context: PlanContext, drain: Drain | None) -> bool:
     is released only on a cordoned Node, so there must be no doubt that none is to be.
     """
     is_first_pass = context.observed.node and not context.mark and context.mode is RunMode.ACT
-    if not (context.work.in_storm and is_first_pass and context.doomed_claims and context.goes_ahead):
+    if not (
+        context.work.in_storm and is_first_pass and context.doomed_claims and context.retries_in_follow_up
+    ):
         return False
     if not any(notice.is_live_warning(context.now) for notice in context.work.notices):
         return False
     if not drain:
         return not context.policy.replace_first
-    return not any(ruling.holds_claim for _, ruling in drain.verdicts)
+    return not any(verdict.holds_claim for _, verdict in drain.verdicts)
 
 
 def is_karpenters_own_doing(context: PlanContext) -> bool:
@@ -59,4 +61,6 @@ def _pods_come_first(context: PlanContext, drain: Drain | None) -> bool:
     """Karpenter would evict at once the pods that voluntary work replaces first, or leaves to finish."""
     if not (context.is_voluntary and context.observed.node):
         return False
-    return not (drain and drain.is_settled) or any(ruling.holds_claim for _, ruling in drain.verdicts)
+    return not (drain and drain.is_past_binding_lag) or any(
+        verdict.holds_claim for _, verdict in drain.verdicts
+    )

@@ -15,7 +15,7 @@ from nodetender.core.model.workloads import is_released
 from nodetender.core.steps.release import lacks_a_replacement
 from nodetender.core.steps.situation import MARGIN, Situation
 from nodetender.core.steps.turns import take_turns
-from nodetender.core.steps.verdicts import Do, Verdict, verdict
+from nodetender.core.steps.verdicts import Do, Verdict, verdict_on
 
 BINDING_LAG = timedelta(seconds=5)  # a scheduler that chose the Node just before the cordon can still bind
 
@@ -33,19 +33,19 @@ class Drain:
         return _remaining(self.verdicts)
 
     @property
-    def is_settled(self) -> bool:
+    def is_past_binding_lag(self) -> bool:
         """No pod can still be on its way here."""
         return self.situation.now >= self.situation.began + BINDING_LAG
 
     @property
     def is_done(self) -> bool:
-        return self.is_settled and not self.remaining
+        return self.is_past_binding_lag and not self.remaining
 
     @property
     def is_out_of_time(self) -> bool:
         """Pods remain, and waiting for them is of no more use."""
         situation, remaining = self.situation, self.remaining
-        if remaining and all(ruling.is_given_up for _, ruling in remaining):
+        if remaining and all(verdict.is_given_up for _, verdict in remaining):
             return True
         # A drain that began late still tries each pod first.
         are_told = all(pod.deletion or situation.was_refused(pod) for pod, _ in remaining)
@@ -54,7 +54,7 @@ class Drain:
             if are_told
             else max(situation.terms.deadline, situation.began + MARGIN * 2)
         )
-        return bool(remaining) and situation.now >= ends and not self._deletes_anew
+        return bool(remaining) and situation.now >= ends and not self._late_drain_still_deletes
 
     @property
     def progress(self) -> Progress:
@@ -74,11 +74,11 @@ class Drain:
     def times(self) -> Iterator[datetime]:
         """When time alone changes a verdict, or the outcome."""
         situation = self.situation
-        if not self.is_settled:
+        if not self.is_past_binding_lag:
             yield situation.began + BINDING_LAG
-        for pod, ruling in self.verdicts:
-            yield ruling.until
-            if ruling.do is not Do.STAY:
+        for pod, verdict in self.verdicts:
+            yield verdict.until
+            if verdict.do is not Do.STAY:
                 yield situation.terms.deadline if pod.deletion else situation.last_call(pod)
         if self.remaining:
             yield from (situation.terms.turns_from, situation.terms.deadline)
@@ -86,7 +86,9 @@ class Drain:
     def _given_back(self, present: set[str]) -> dict[str, object]:
         """Such a pod is released again later, or never."""
         earlier = self.situation.progress
-        just_now = {pod.key: ruling.until for pod, ruling in self.verdicts if ruling.do is Do.GIVE_BACK}
+        just_now = {
+            pod.key: verdict.release_again_at for pod, verdict in self.verdicts if verdict.do is Do.GIVE_BACK
+        }
         again = {pod: time for pod, time in (earlier.release_again | just_now).items() if pod in present}
         never = {pod for pod, time in again.items() if time == NEVER}
         return {
@@ -95,9 +97,9 @@ class Drain:
         }
 
     @property
-    def _deletes_anew(self) -> bool:
+    def _late_drain_still_deletes(self) -> bool:
         began_late = self.situation.now < self.situation.began + MARGIN * 2
-        return began_late and any(ruling.do is Do.DELETE for _, ruling in self.verdicts)
+        return began_late and any(verdict.do is Do.DELETE for _, verdict in self.verdicts)
 
 
 def drain_of(context: PlanContext, progress: Progress | None) -> Drain | None:
@@ -105,20 +107,22 @@ def drain_of(context: PlanContext, progress: Progress | None) -> Drain | None:
     if not (situation := _situation(context, progress)):
         return None
     pods = context.observed.pods or ()
-    first_round = [(pod, verdict(pod, situation)) for pod in pods]
-    if closing := _closing(first_round, situation):
-        situation = replace(situation, progress=situation.progress.model_copy(update={"closing": closing}))
+    first_round = [(pod, verdict_on(pod, situation)) for pod in pods]
+    if late_cutoff := _late_cutoff(first_round, situation):
+        situation = replace(
+            situation, progress=situation.progress.model_copy(update={"late_cutoff": late_cutoff})
+        )
     remaining = _remaining(first_round)
     whose_turn, turn = take_turns(_held(remaining, situation), situation)
     situation = replace(
         situation,
         ordinary_pods_remain=any(
-            not (pod.is_critical or ruling.is_given_up or ruling.is_late) for pod, ruling in remaining
+            not (pod.is_critical or verdict.is_given_up or verdict.is_late) for pod, verdict in remaining
         ),
         miscounting_pdbs=_miscounting_pdbs(remaining, situation),
         whose_turn=whose_turn,
     )
-    return Drain(situation, [(pod, verdict(pod, situation)) for pod in pods], turn)
+    return Drain(situation, [(pod, verdict_on(pod, situation)) for pod in pods], turn)
 
 
 def _situation(context: PlanContext, progress: Progress | None) -> Situation | None:
@@ -143,32 +147,32 @@ def _situation(context: PlanContext, progress: Progress | None) -> Situation | N
 
 
 def _remaining(verdicts: Verdicts) -> Verdicts:
-    return [(pod, ruling) for pod, ruling in verdicts if ruling.do is not Do.STAY]
+    return [(pod, verdict) for pod, verdict in verdicts if verdict.do is not Do.STAY]
 
 
-def _closing(verdicts: Verdicts, situation: Situation) -> datetime | None:
+def _late_cutoff(verdicts: Verdicts, situation: Situation) -> datetime | None:
     """A hook's instance dies when we say so. Its late arrivals are told when all the others have gone."""
-    if situation.terms.turns_from == NEVER or situation.progress.closing:
+    if situation.terms.turns_from == NEVER or situation.progress.late_cutoff:
         return None
-    if any(not (ruling.is_late or ruling.is_given_up) for _, ruling in _remaining(verdicts)):
+    if any(not (verdict.is_late or verdict.is_given_up) for _, verdict in _remaining(verdicts)):
         return None
-    return max((pod.created for pod, ruling in verdicts if ruling.is_late), default=None)
+    return max((pod.created for pod, verdict in verdicts if verdict.is_late), default=None)
 
 
 def _held(remaining: Verdicts, situation: Situation) -> list[Pod]:
     if situation.now < situation.terms.turns_from:
         return []
-    evicted = (pod for pod, ruling in remaining if ruling.do is Do.EVICT)
+    evicted = (pod for pod, verdict in remaining if verdict.do is Do.EVICT)
     return [pod for pod in evicted if situation.was_refused(pod) and situation.may_delete(pod)]
 
 
 def _miscounting_pdbs(remaining: Verdicts, situation: Situation) -> frozenset[str]:
-    def is_uncounted(pod: Pod, ruling: Verdict) -> bool:
+    def is_uncounted(pod: Pod, verdict: Verdict) -> bool:
         if not is_released(pod) or pod.deletion:
-            return ruling.do is Do.REPLACE
+            return verdict.do is Do.REPLACE
         workload = situation.workload(pod)
         return not workload or lacks_a_replacement(workload)
 
     return frozenset(
-        pdb.key for pod, ruling in remaining if is_uncounted(pod, ruling) for pdb in situation.pdbs(pod)
+        pdb.key for pod, verdict in remaining if is_uncounted(pod, verdict) for pdb in situation.pdbs(pod)
     )

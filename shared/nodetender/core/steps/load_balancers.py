@@ -25,4 +25,4 @@ def stays_in(context: PlanContext, drain: Drain | None) -> bool:
     may_replace = context.policy.replace_first and intent.terms.replacement_wait
     if not may_replace or context.now >= intent.terms.deadline - DEREGISTRATION:
         return False
-    return not drain or any(ruling.serves for _, ruling in drain.verdicts)
+    return not drain or any(verdict.serves for _, verdict in drain.verdicts)

@@ -21,26 +21,26 @@ def pods_step(
     if drain.turn:
         yield drain.turn
     # A pod that was refused may be slow to refuse again, so it goes behind the others.
-    for pod, ruling in sorted(drain.verdicts, key=lambda pair: situation.was_refused(pair[0])):
-        if ruling.do is Do.EVICT:
+    for pod, verdict in sorted(drain.verdicts, key=lambda pair: situation.was_refused(pair[0])):
+        if verdict.do is Do.EVICT:
             yield Evict(pod, **evicting)
-        elif ruling.do is Do.GIVE_BACK:
+        elif verdict.do is Do.GIVE_BACK:
             yield release.give_back(pod)
-        elif ruling.do is Do.REPLACE and (workload := situation.workload(pod)):
+        elif verdict.do is Do.REPLACE and (workload := situation.workload(pod)):
             evict_at = min(situation.stops_waiting(pod, context.now), context.now + LONGEST_RELEASE)
             patch = release.release(
                 pod, workload, evict_at, context.now, karpenter=context.observed.is_karpenters
             )
             yield replace(patch, **releasing)
-        elif ruling.do is Do.DELETE:
+        elif verdict.do is Do.DELETE:
             turn = (
                 (drain.turn,)
                 if drain.turn and pod.key in situation.whose_turn and situation.pdbs(pod)
                 else ()
             )
             order = Order(needs=(*deleting["needs"], *turn), after=deleting["after"])
-            yield from _ending(
-                context, pod, ruling.why, situation.grace_seconds(pod), order, situation.was_refused(pod)
+            yield from _evict_or_delete(
+                context, pod, verdict.why, situation.grace_seconds(pod), order, situation.was_refused(pod)
             )
 
 
@@ -52,7 +52,7 @@ def strays_step(context: PlanContext) -> Iterator[Action]:
         record, workload = ReleaseRecord.on(pod), context.observed.workloads.get(replica_set_key(pod) or "")
         is_orphaned = record and workload and release.is_orphaned(record, workload)
         if is_orphaned and may_delete(pod, context.policy):
-            yield from _ending(
+            yield from _evict_or_delete(
                 context, pod, "its owner is gone", max(1, pod.grace_seconds), Order(needs=(), after=()), True
             )
         # Given back a dead pod that still looks Ready, a ReplicaSet would end the replacement instead.
@@ -62,7 +62,7 @@ def strays_step(context: PlanContext) -> Iterator[Action]:
             yield release.give_back(pod)
 
 
-def _ending(
+def _evict_or_delete(
     context: PlanContext, pod: Pod, why: str, grace_seconds: int, order: Order, was_refused: bool
 ) -> Iterator[Action]:
     """An eviction or a delete, whichever the API server accepts. The likelier one is tried first."""

@@ -71,7 +71,11 @@ class Situation:
     def stops_waiting(self, pod: Pod, released: datetime) -> datetime:
         """When a pod that was released at that time is evicted without its replacement."""
         terms = self.terms
-        patience = terms.insists_from if released < terms.insists_from else released + terms.replacement_wait
+        patience = (
+            terms.evicts_unreplaced_from
+            if released < terms.evicts_unreplaced_from
+            else released + terms.replacement_wait
+        )
         return min(patience, terms.turns_from, _in_time_for(terms.goes_down, pod))
 
 

@@ -33,7 +33,8 @@ class Do(StrEnum):
 class Verdict:
     do: Do
     why: str
-    until: datetime = NEVER  # when time alone changes it; for GIVE_BACK, when to release the pod again
+    until: datetime = NEVER  # when time alone changes it
+    release_again_at: datetime = NEVER  # for a pod that is given back
     holds_claim: bool = False  # a voluntary delete of the NodeClaim waits, since Karpenter would not
     serves: bool = False  # it awaits its replacement, so its Node stays in the load balancers
     is_late: bool = False  # it came after the drain began
@@ -44,7 +45,7 @@ class Verdict:
         return f"{self.do}: {self.why}"
 
 
-def verdict(pod: Pod, situation: Situation) -> Verdict:
+def verdict_on(pod: Pod, situation: Situation) -> Verdict:
     found = (one(pod, situation) for one in FILTERS)
     return next(filter(None, found), None) or Verdict(
         Do.EVICT, _why_not_replaced(pod, situation) or "no replacement can be had"
@@ -78,7 +79,7 @@ def _released(pod: Pod, situation: Situation) -> Verdict | None:
     if record and workload and release.is_orphaned(record, workload):
         return Verdict(Do.DELETE if situation.may_delete(pod) else Do.EVICT, "its owner is gone")
     if not (record and situation.acts) or HASH_LABEL in pod.labels:
-        return Verdict(Do.GIVE_BACK, "its release is called off", until=now, holds_claim=True)
+        return Verdict(Do.GIVE_BACK, "its release is called off", release_again_at=now, holds_claim=True)
     return _last_call(pod, situation) or _awaiting_replacement(pod, record, situation)
 
 
@@ -87,7 +88,11 @@ def _awaiting_replacement(pod: Pod, record: ReleaseRecord, situation: Situation)
     evict_at, ends = situation.stops_waiting(pod, record.time), record.time + LONGEST_RELEASE
     if now >= ends:
         return Verdict(
-            Do.GIVE_BACK, NO_REPLACEMENT, now + LONGEST_RELEASE, holds_claim=True, blocked_by=NO_REPLACEMENT
+            Do.GIVE_BACK,
+            NO_REPLACEMENT,
+            release_again_at=now + LONGEST_RELEASE,
+            holds_claim=True,
+            blocked_by=NO_REPLACEMENT,
         )
     if workload and release.is_replaced(pod, workload):
         return Verdict(Do.EVICT, "its replacement is Ready", holds_claim=True)
@@ -128,11 +133,11 @@ def _last_call(pod: Pod, situation: Situation) -> Verdict | None:
 
 def _late_arrival(pod: Pod, situation: Situation) -> Verdict | None:
     """Its replacement could land here again, for ever. So it is told once, as late as can be."""
-    closing, terms = situation.progress.closing, situation.terms
-    if not _is_late(pod, situation) or (closing and pod.created <= closing):
+    late_cutoff, terms = situation.progress.late_cutoff, situation.terms
+    if not _is_late(pod, situation) or (late_cutoff and pod.created <= late_cutoff):
         return None
     is_awaited = (
-        terms.is_timed and not situation.is_cordoned and not closing and situation.now < terms.deadline
+        terms.is_timed and not situation.is_cordoned and not late_cutoff and situation.now < terms.deadline
     )
     do = Do.WAIT if is_awaited else Do.STAY
     return Verdict(do, "it came after the drain began", situation.last_call(pod), is_late=True)
@@ -169,7 +174,7 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
     # A warning is worth another try at once: what lacked room for ten minutes may have it now.
     is_warned = situation.intent.reason.kind.row.proves_itself
     if not is_warned and now < (again := situation.progress.release_again.get(pod.key, now)):
-        until = min(again, situation.terms.insists_from)
+        until = min(again, situation.terms.evicts_unreplaced_from)
         return (
             Verdict(Do.WAIT, NO_REPLACEMENT, until, holds_claim=True, blocked_by=NO_REPLACEMENT)
             if now < until
@@ -177,14 +182,14 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
         )
     if situation.workload(pod):
         return Verdict(Do.REPLACE, "a replacement can start first", holds_claim=True, serves=True)
-    if now < max(situation.began + RETRYING, situation.terms.insists_from):
+    if now < max(situation.began + RETRYING, situation.terms.evicts_unreplaced_from):
         return Verdict(Do.WAIT, "its Deployment could not be read", holds_claim=True, serves=True)
     return None
 
 
 def _left_to_its_rollout(pod: Pod, situation: Situation) -> Verdict | None:
     """It cannot be released now, but the rollout replaces it first too, and voluntary work has the time."""
-    until = situation.terms.insists_from
+    until = situation.terms.evicts_unreplaced_from
     if situation.now >= until or _why_not_replaced(pod, situation) != release.ROLLING_OUT:
         return None
     why = release.ROLLING_OUT
