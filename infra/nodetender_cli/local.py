@@ -35,4 +35,5 @@ def _add_sample(stack: LocalStack) -> list[str]:
         "Detail": json.dumps(detail),
     }
     put = ["aws", "--endpoint-url", stack.aws.endpoint, "events", "put-events", "--entries"]
-    return [shlex.join([*put, json.dumps([warning])]), "nodetender explain spot"]
+    commands = ("explain spot", "status", "history", "audit")
+    return [shlex.join([*put, json.dumps([warning])]), *(f"nodetender {one}" for one in commands)]

@@ -107,7 +107,7 @@ def _show_cluster(heading: str, rows: list[Row], *columns: str) -> None:
 def _show_scene(scene: Played, began: datetime) -> None:
     terminal.say()
     terminal.say(terminal.text(scene.node, "bold cyan"), ": ", terminal.text(scene.title, "bold"))
-    # Looks that only wait are left out, and so is an outcome that only repeats the look before it.
+    # Passes that only wait are left out, and so is an outcome that only repeats the pass before it.
     steps = [step for step in scene.steps if step.did not in ("", "fenced")] or scene.steps
     rows, said = [], {"outcome"}
     for step in steps:

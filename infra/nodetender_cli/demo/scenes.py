@@ -91,7 +91,7 @@ def _foreign(world: World, name: str) -> None:
 
 
 SCENES = (
-    Scene("spot", "A Spot warning, 76 s of its 120 already gone. A disruption budget guards db-0.", _spot),
+    Scene("spot", "A Spot warning, 76 s of its 120 already gone. A PDB guards db-0.", _spot),
     Scene(
         "karpenter",
         "A Spot warning. Karpenter itself is down, so after 10 s nodetender stands in.",

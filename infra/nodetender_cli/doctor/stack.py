@@ -55,7 +55,7 @@ def canary(deployed: Deployed, canaries: Mapping[str, Canary]) -> Check:
             "Right after a deploy, run `nodetender doctor --wait`.",
             f"Are both enabled? aws lambda list-event-source-mappings --function-name {consumer}",
             f"Look for the consumer's errors: aws logs tail {deployed.outputs['LogGroupName']}",
-            "See that the stack's heartbeat rule is enabled in EventBridge.",
+            "See that the canary's rule, which has Heartbeat in its name, is enabled in EventBridge.",
         )
         return
     age = datetime.now(UTC) - max(canary.time for canary in canaries.values())
