@@ -9,6 +9,8 @@ from nodetender.core.events import Unreadable, parse
 from nodetender.core.model.kinds import Kind
 from nodetender.core.model.mark import ANNOTATION, Addition, Mark, Progress
 from nodetender.core.model.notices import Notice
+from nodetender.core.model.objects import Lease
+from nodetender.core.model.workloads import ReleaseRecord
 from nodetender.settings import AuthMethod, Settings
 from nodetender.settings import file as settings_file
 from tests.unit.builders import DAY, HOUR, MINUTE, NOON, SECOND, a_node, an_id, state_change
@@ -24,9 +26,22 @@ def test_a_version_1_mark_opens_whole():
 
 
 def test_a_version_1_follow_up_opens_whole():
-    (look,) = parse(FOLLOW_UP, SCOPE).requests
+    (request,) = parse(FOLLOW_UP, SCOPE).requests
 
-    assert json.loads(look.to_json()) == json.loads(FOLLOW_UP)
+    assert json.loads(request.to_json()) == json.loads(FOLLOW_UP)
+
+
+def test_a_version_1_release_record_opens_whole():
+    stored = (FORMATS / "release-1.json").read_text()
+
+    assert json.loads(ReleaseRecord.model_validate_json(stored).model_dump_json()) == json.loads(stored)
+
+
+def test_a_leases_pause_and_slot_open_whole():
+    lease = Lease.model_validate_json((FORMATS / "lease-1.json").read_text())
+    (holder,) = lease.slots
+
+    assert [lease.pause.to_json(), lease.slot(holder).to_json()] == list(lease.annotations.values())
 
 
 def test_what_version_1_left_unwritten_keeps_its_meaning():
