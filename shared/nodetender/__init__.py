@@ -1,3 +1,3 @@
 """Tell Kubernetes at once when EC2 takes a machine away."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
