@@ -43,11 +43,11 @@ resource "terraform_data" "settings" {
 
   lifecycle {
     precondition {
-      condition     = contains([null, data.aws_caller_identity.current.account_id], local.export.account)
+      condition     = local.export.account == null || local.export.account == data.aws_caller_identity.current.account_id
       error_message = "The settings are for another account than ${data.aws_caller_identity.current.account_id}."
     }
     precondition {
-      condition     = contains([null, local.region], local.export.region)
+      condition     = local.export.region == null || local.export.region == local.region
       error_message = "The settings are for another Region than ${local.region}."
     }
   }

@@ -187,7 +187,7 @@ def test_the_module_validates_plans_uploads_creates_updates_and_destroys(moto, t
     assert modes_that_the_commands_read(moto) == ["dry-run"]
     tofu("plan", "-detailed-exitcode")  # nothing is left to do
 
-    second = write(ACTING)
+    second = write({"tags": DRY_RUN["tags"]})  # as by default, it names no account or Region
     assert re.search(r'"clusters.prod.mode" += "dry-run" -> "act"', tofu("plan", "-out=plan"))
     applied = tofu("apply", "plan")
     # A rollback would need the old zip.
