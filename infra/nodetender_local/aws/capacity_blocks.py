@@ -31,7 +31,7 @@ class CapacityBlock:
         return {
             "CapacityBlockId": self._block_id,
             "CapacityReservationIds": [self.id],
-            "UltraserverType": "u-p6e-gb200x72" if self.ultraserver else None,
+            "UltraserverType": "ultraservers" if self.ultraserver else "instances",
             "State": self.state,
             "EndDate": self.end,
         }

@@ -47,7 +47,9 @@ class CapacityBlocks:
 
     def _ultraservers(self) -> set[str]:
         blocks = self._list("describe_capacity_blocks", "CapacityBlocks")
-        return {id for one in blocks if one.get("UltraserverType") for id in one["CapacityReservationIds"]}
+        # EC2's reference gives a plain block the type `instances`, in its list of filters.
+        ultraservers = (one for one in blocks if (one.get("UltraserverType") or "instances") != "instances")
+        return {id for one in ultraservers for id in one["CapacityReservationIds"]}
 
     def _list(self, operation: str, key: str, **request: Any) -> Iterator[dict[str, Any]]:
         with calling("read the Capacity Blocks"):
