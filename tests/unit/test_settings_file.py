@@ -169,6 +169,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("clusters: [a]\nlog_retention: 45d", "log_retention: should be forever, or one of these days: 1,"),
         ("clusters: [a]\nlog_retention:", "log_retention: has no value"),
         ("clusters: [a]\ntags: {team: }", "tags.team: has no value"),
+        ("clusters: [a]\ntags: {team: ''}", "tags.team: String should have at least 1 character"),
         ("clusters: [a]\ntags: {'aws:team': a}", "tags.aws:team: should not start with aws:"),
         ("clusters: [a]\ntags: {team: '${Token[x]}'}", "tags.team: should hold only letters"),
         ("clusters: [a]\ntags: {owner: José}".encode("cp1252"), "tags.owner: should hold only letters"),

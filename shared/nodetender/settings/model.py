@@ -87,7 +87,7 @@ Retention = Annotated[
 TagKey = Annotated[str, Field(min_length=1, max_length=128), AfterValidator(_tag_text)]
 TagValue = Annotated[
     str,
-    Field(max_length=256),
+    Field(min_length=1, max_length=256),  # a resource's tag may be empty, but not a stack's
     AfterValidator(_tag_text),
     WithJsonSchema({"type": ["string", "number", "boolean"]}),
 ]
