@@ -80,7 +80,8 @@ def by_hand(cluster: Cluster, region: str, deployed: Deployed | None) -> Iterato
     """The steps that neither the stack nor `grant` can take."""
     if cluster.role_arn:
         roles = " and ".join((deployed.roles if deployed else _ROLES_TO_COME).values())
-        describe = ", and allow it eks:DescribeCluster" if cluster.auth_method is AuthMethod.EKS else ""
+        rights = "eks:DescribeCluster and, with zonal shift enabled, arc-zonal-shift:GetManagedResource"
+        describe = f", and allow it {rights}" if cluster.auth_method is AuthMethod.EKS else ""
         yield f"Let {roles} assume {cluster.role_arn}{describe}."
         for entry in entries(cluster, region, deployed):
             yield f"In that role's account, run: {entry.command('create', entry.group)}"
