@@ -68,3 +68,13 @@ def test_a_pause_does_not_leave_a_healthy_instance_to_the_timeout():
 @pytest.mark.parametrize("mode", ["dry-run", "ignore"])
 def test_it_is_not_answered_where_we_do_not_act(mode):
     assert launch(World(mode=mode)).waiting_hooks == {LAUNCH}
+
+
+def test_a_node_that_opts_out_is_not_left_to_the_timeout():
+    world = launch(World(a_node(silent_since=NOON, annotations={"nodetender.io/ignore": "true"})))
+    assert world.waiting_hooks
+
+    world.node_turns(ready=True)
+    world.wait(15 * SECOND)
+
+    assert [type(write) for write in world.done(Write)] == [CompleteLaunch]

@@ -5,6 +5,7 @@ into one (`context`). Each of the `steps` then compares one kind of object with 
 difference, so undoing is the same comparison with a weaker intent. `ordering` says what needs what.
 """
 
+from dataclasses import replace
 from datetime import datetime
 
 from nodetender.core import requeue, status, wording
@@ -23,6 +24,7 @@ from nodetender.core.rules import hook_terms, is_annotated_ignore, left_alone
 from nodetender.core.steps import blockage, hooks, load_balancers
 from nodetender.core.steps.claims import goes_before_the_cordon, is_karpenters_own_doing
 from nodetender.core.steps.drain import Drain, drain_of
+from nodetender.core.steps.launches import launches_step
 from nodetender.core.steps.node import Change, change_to, node_patch
 from nodetender.core.steps.pods import strays_step
 from nodetender.core.steps.removal import removal
@@ -44,11 +46,20 @@ def plan(work: Work, observed: Observed, policy: Policy, now: datetime) -> Resul
         and observed.node.mark
     )
     if left_alone(observed, policy) and not undoes:
-        actions = (*strays_step(context), *free_slot(work, observed.lease))
-        return Result(wording.why(context), actions=actions, mode=context.mode)
+        return _left_alone(context)
     if is_karpenters_own_doing(context):
         return Result("Karpenter is removing the node", evidence=context.evidence.words, mode=context.mode)
     return _plan(context)
+
+
+def _left_alone(context: PlanContext) -> Result:
+    actions = (*strays_step(context), *free_slot(context.work, context.observed.lease))
+    result = Result(wording.why(context), actions=actions, mode=context.mode)
+    if context.policy.mode is Mode.IGNORE or not any(one.launch_hook for one in context.work.notices):
+        return result
+    # A Node that opts out wants to be kept, and a launch hook that is not answered can end its instance.
+    result = replace(result, actions=(*actions, *launches_step(context)))
+    return requeue.with_requeue(context, result, None, NextPass())
 
 
 def _plan(context: PlanContext) -> Result:
