@@ -131,3 +131,20 @@ def test_maintenance_that_is_called_off_frees_its_slot_though_its_cordon_stays()
     world.tell(maintenance(at=world.now, over=True))
 
     assert (world.shows, world.lease.slots) == ({"cordoned"}, set())
+
+
+def test_a_cordon_that_a_shift_kept_does_not_make_a_later_drain_look_done():
+    world = in_zone(World(pods=[a_pod("web")]))
+    world.tell(maintenance())
+    world.wait(MINUTE)
+    world.shifted_zones = frozenset({HERE})
+    world.tell(maintenance(at=world.now, over=True))
+    world.wait(10 * MINUTE)
+
+    world.scale_in()
+    world.wait(MINUTE / 3)
+    assert world.waiting_hooks  # for the load balancers, which it had rejoined
+
+    world.wait(MINUTE)
+    assert not world.waiting_hooks
+    assert world.reports == ["started", "drained", "started", "drained"]

@@ -73,10 +73,11 @@ class Observer:
         # After EC2's answer, which is what makes it evidence.
         if (node := self.located.node) and reads.kubelet_lease(context):
             context = knowing(kubelet_lease=self.located.cluster.api.kubelet_lease(node))
-        if reads.zonal_shift(context):
-            context = knowing(shifted_zones=self._shifted_zones())
         if reads.other_drains(context):
             context = knowing(draining=self._draining())
+        # After the other drains, which can cost a cordon its slot.
+        if reads.zonal_shift(context):
+            context = knowing(shifted_zones=self._shifted_zones())
         if replacement.is_due(context):
             context = knowing(group=self._group(context.observed))
         return context

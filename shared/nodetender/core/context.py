@@ -53,12 +53,13 @@ class PlanContext:
 
     @property
     def earlier_progress(self) -> Progress | None:
-        """None also if that was voluntary work, and an urgent reason now begins a drain of its own."""
+        """None also if that work has had its outcome, and a new reason now begins a drain of its own."""
         mark = self.mark
         if not (mark and mark.progress):
             return None
-        is_over = mark.progress.finished and is_voluntary_work(mark)
-        return None if is_over and self.is_urgent and self.is_draining else mark.progress
+        # Only a cordon is left of it, as under a zonal shift, or an urgent reason takes over from it.
+        is_over = not mark.progress.drain_start or (self.is_urgent and is_voluntary_work(mark))
+        return None if mark.progress.finished and is_over and self.is_draining else mark.progress
 
     @property
     def has_begun_draining(self) -> bool:
