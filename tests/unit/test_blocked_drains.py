@@ -1,5 +1,7 @@
 """A drain with no deadline that is stuck tells somebody, once, and again when that has ended."""
 
+from dataclasses import replace
+
 import pytest
 
 from nodetender.core.model.actions import Blocked
@@ -123,3 +125,14 @@ def test_a_pod_that_karpenter_cannot_evict_is_named_with_its_pdb():
 
     assert "claim deleted" in world.shows
     assert told(world) == [(False, {"shop/db": "PodDisruptionBudget db"})]
+
+
+def test_a_pod_whose_deployment_can_never_be_read_is_told_of():
+    world = World(**a_deployment("web"))
+    observe = world.observe
+    world.observe = lambda *asked: replace(observe(*asked), workloads={})
+
+    world.tell(maintenance())
+    world.wait(20 * MINUTE, sweeping=True)
+
+    assert told(world) == [(False, {"shop/web-0": "its Deployment could not be read"})]

@@ -183,7 +183,9 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
     if situation.workload(pod):
         return Verdict(Do.REPLACE, "a replacement can start first", holds_claim=True, serves=True)
     if now < max(situation.began + RETRYING, situation.terms.evicts_unreplaced_from):
-        return Verdict(Do.WAIT, "its Deployment could not be read", holds_claim=True, serves=True)
+        why = "its Deployment could not be read"
+        blocked_by = why if now >= situation.began + RETRYING else None
+        return Verdict(Do.WAIT, why, holds_claim=True, serves=True, blocked_by=blocked_by)
     return None
 
 
