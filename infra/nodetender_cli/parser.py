@@ -18,9 +18,8 @@ from nodetender import __version__
 from nodetender.core.model.kinds import REASONS, UP, Kind
 from nodetender_cli.times import parse_span
 
-EVENTS = tuple(
-    kind for kind in (*REASONS, *UP) if kind is not Kind.ZONAL_SHIFT
-)  # alone, a shift does nothing
+# Alone, a zonal shift does nothing.
+EVENTS = tuple(kind for kind in (*REASONS, *UP) if kind is not Kind.ZONAL_SHIFT)
 
 
 def parser() -> ArgumentParser:

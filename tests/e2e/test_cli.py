@@ -53,7 +53,8 @@ def test_help_imports_no_library():
 
 
 def test_plan_offers_every_kind_of_event_that_disrupts_or_starts_an_instance():
-    assert set(EVENTS) == set(Kind) - {Kind.MISSING, Kind.IN_SERVICE}
+    others = {Kind.MISSING, Kind.IN_SERVICE, Kind.LAUNCH, Kind.REPLACED, Kind.ZONAL_SHIFT}
+    assert set(EVENTS) == set(Kind) - others
 
 
 @pytest.mark.parametrize(

@@ -150,9 +150,14 @@ def test_every_metric_that_alarms_and_widgets_can_read_is_really_emitted(world):
 
     defined = [one for one in vars(metrics).values() if isinstance(one, metrics.Metric)]
     defined.remove(metrics.TRACKING_OVERFLOW)  # needs `track_instances`, and is checked with it
-    defined = [
-        one for one in defined if one not in (metrics.UNCOVERED_NODES, metrics.LONG_PAUSES)
-    ]  # only if any
+    # These are emitted only while there is such trouble, and are checked with it.
+    for metric in (
+        metrics.UNCOVERED_NODES,
+        metrics.LONG_PAUSES,
+        metrics.BLOCKED_DRAINS,
+        metrics.OVERDUE_REPLACEMENTS,
+    ):
+        defined.remove(metric)
     assert emitted(world) == as_defined(*defined)
     assert {line["service"] for line in world.metrics} == {world.stack.outputs["InstallationName"]}
 

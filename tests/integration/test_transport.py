@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from nodetender.aws import access
 from nodetender.core.model.objects import Node
 from nodetender.core.model.pods import Pod
-from nodetender.errors import Failure
+from nodetender.errors import Denied, Failure
 from nodetender.kube.api import Api
 from nodetender.kube.connection import Connection, trusting
 from nodetender_local.kube.certificates import Authority
@@ -135,7 +135,7 @@ def test_a_denial_is_that_calls_answer_whatever_its_status_and_wording(world, ap
             for write in (lambda: api.delete(pod), lambda: api.patch(node, CORDON)):
                 with pytest.raises(Failure, match="denied the request") as raised:
                     write()
-                assert (raised.type, raised.value.retry_after_seconds) == (Failure, 0)
+                assert (raised.type, raised.value.retry_after_seconds) == (Denied, 0)
             assert len(proxy.calls) == 3
             verdicts.pop(0)
 

@@ -28,6 +28,17 @@ class Workloads:
         world.skip(1 - world.stop_clock().microsecond / 1e6)  # an event's time has whole seconds
 
     def remove(self):
+        """A controller that has not yet heard of its object's deletion can make one more of its children."""
+
+        def none_is_left():
+            self._delete_all()
+            return not (
+                self._cluster.items(self._path("apps", "replicasets")) or any(map(_is_active, self.pods()))
+            )
+
+        wait_for(none_is_left, "the workloads to go")
+
+    def _delete_all(self):
         for group, kind in [("apps", "deployments"), ("apps", "replicasets"), ("apps", "statefulsets")]:
             self._cluster.delete(self._path(group, kind))
         self._cluster.delete(self._path("batch", "jobs"), propagationPolicy="Background")
@@ -53,7 +64,7 @@ class Workloads:
         for _ in range(replicas):
             self.start(app)
         wait_for(lambda: self._cluster.get(created)["status"].get("availableReplicas") == replicas, app)
-        return self.pods(app)
+        return wait_for(lambda: len(pods := self.pods(app)) == replicas and pods, f"only {app}'s own pods")
 
     def job(self, app):
         created = self._cluster.create(builders.job(app, self.namespace, **self.here()))

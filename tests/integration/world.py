@@ -82,7 +82,9 @@ class World:
         session = boto3.Session(
             role.access_key, role.secret_key, role.session_token, self.stack.region, _core()
         )
-        fleet = Fleet(self.settings, Aws(session, attempts=1), now=self.now)
+        # On a busy machine moto can take seconds over one of the sweep's long lists.
+        patience = {"read_seconds": 30} if function is self.stack.sweep else {}
+        fleet = Fleet(self.settings, Aws(session, attempts=1, **patience), now=self.now)
         for cluster in fleet.clusters.values():
             cluster.api.request = self._watched(cluster.name, cluster.api.request)
         return fleet

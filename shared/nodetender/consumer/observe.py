@@ -20,6 +20,7 @@ from nodetender.core.model.observed import GROUP_TAG, Instance, NoInstance, Obse
 from nodetender.core.model.pods import Pod
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.result import PATIENCE
+from nodetender.core.phase import Phase
 from nodetender.core.steps import replacement
 from nodetender.core.steps.slots import is_voluntary_work
 from nodetender.errors import Conflict, Failure
@@ -169,7 +170,8 @@ class Observer:
             return self._answer(listing)
         # A stale pod is harmless, since each write names a UID or a version. A stale "no pods" would end the
         # drain, or leave a pod released.
-        pods = api.pods_on(node, cached=context.is_draining and not replacement.is_due(context))
+        is_cut_short = context.phase is Phase.DRAINING and not context.is_draining
+        pods = api.pods_on(node, cached=not (is_cut_short or replacement.is_due(context)))
         if reads.pods_again(replace(context, observed=replace(context.observed, pods=pods))):
             return api.pods_on(node, cached=False)
         return pods

@@ -89,9 +89,9 @@ def _outcome_without_node(context: PlanContext) -> Outcome | None:
 def _not_told(context: PlanContext, tally: Progress, drain: Drain | None) -> list[str]:
     if drain:
         return [pod.key for pod, _ in drain.remaining if not pod.deletion]
-    if (pods := context.observed.pods) is None:
-        return list(tally.blocked)
-    return [pod.key for pod in pods if pod.is_active and not belongs_to_the_node(pod)]
+    # A held pod that the fence has ended since was not evicted either.
+    pods = context.observed.pods or ()
+    return [*tally.blocked, *(pod.key for pod in pods if pod.is_active and not belongs_to_the_node(pod))]
 
 
 def _outstaying_the_fence(pods: Sequence[Pod]) -> tuple[str, ...]:

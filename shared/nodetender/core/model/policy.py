@@ -121,7 +121,7 @@ class Policy(Section):
     )
     delete_at_deadline: bool = Field(
         True,
-        description="Delete pods that a disruption budget still holds when the instance is about to die.",
+        description="Delete pods that a PDB still holds when the instance is about to die.",
     )
     replace_first: bool = Field(True, description="Start a Deployment's new pod before evicting the old one.")
     hook_timeout: DurationOrSeconds = Field(
