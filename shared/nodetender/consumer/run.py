@@ -177,7 +177,8 @@ class Consumer:
             failures |= self._failures_of(job, ids, in_time=job not in running)
         if batch.notifications:
             telling = self._callers.submit(self._notify, batch)
-            wait_until(self.now() + timedelta(seconds=SETTLING_SECONDS / 4), [telling], self.now)
+            if not wait_until(self.now() + timedelta(seconds=SETTLING_SECONDS / 4), [telling], self.now):
+                self.telemetry.side_effect_failed(Failure("notifications are slow, and may be late or lost"))
         return failures
 
     def _failures_of(self, job: Future[Any], ids: list[str], *, in_time: bool) -> Failures:
