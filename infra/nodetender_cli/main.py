@@ -1,5 +1,6 @@
 """The `nodetender` command. A subcommand's module is imported only when it runs."""
 
+import gc
 import os
 import platform
 import sys
@@ -15,6 +16,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    # At Python's 700, the collector walks each page of a large list again and again, and finds nothing.
+    gc.set_threshold(100_000)
     try:
         status = _run(arguments)
         sys.stdout.flush()

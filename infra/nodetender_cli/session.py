@@ -21,6 +21,7 @@ from nodetender.settings import file as settings_file
 from nodetender_cli import drift, kubeconfig, terminal
 from nodetender_cli.deployed import Deployed, find
 from nodetender_cli.log import Log
+from nodetender_cli.read_ahead import ReadAheadApi
 
 T = TypeVar("T")
 
@@ -119,7 +120,7 @@ class CliSession:
 
     @cached_property
     def fleet(self) -> Fleet:
-        return Fleet(self.settings, self.aws, self._connect)
+        return Fleet(self.settings, self.aws, self._connect, api=ReadAheadApi)
 
     def sees_in_eks(self, cluster: Cluster) -> bool:
         """In another account than the cluster's, the same name would be another cluster."""

@@ -21,8 +21,10 @@ from nodetender.core.model.pods import Pod
 from nodetender.errors import Denied, Failure
 from nodetender.kube.api import Api
 from nodetender.kube.connection import Connection, trusting
+from nodetender_cli.read_ahead import ReadAheadApi
 from nodetender_local.kube.certificates import Authority
 from nodetender_local.loopback import HOST, Reply
+from nodetender_local.waiting import wait_for
 from tests.equipment.https import HttpsServer
 from tests.equipment.proxy import Proxy, shed
 from tests.equipment.webhooks import EVICTIONS, NODE_UPDATES, POD_DELETES, denial, webhook
@@ -166,6 +168,20 @@ def test_sixty_four_calls_run_side_by_side_and_keep_their_connections(api, proxy
             assert all(threads.map(lambda _: api.request("GET", "/", read_seconds=60).ok, range(64)))
 
     assert len(connections) == 64
+
+
+def test_a_list_that_reads_ahead_gives_each_object_once_and_asks_for_each_page_once(world, proxy):
+    names = sorted(world.plain_node()[1]["metadata"]["name"] for _ in range(5))
+    direct = access.connect(world.consumer.fleet.aws, world.settings.clusters[0])
+    nodes = ReadAheadApi("red", lambda: replace(direct, host=proxy.url), world.now).all(Node, Node, limit=2)
+    asked = []
+    proxy.trouble = lambda request: asked.append(request.path)
+
+    first = next(nodes)
+    wait_for(lambda: len(asked) == 2, "the second page")
+
+    assert [node.name for node in (first, *nodes)] == names
+    assert len(asked) == 3
 
 
 def old_authority(name):

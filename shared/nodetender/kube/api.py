@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
@@ -80,7 +80,7 @@ class Api(Transport):
         """Every object of a kind, a page at a time so that memory stays flat, with the fields of `as_`."""
         query, model = {"limit": PAGE} | query, _page_of(as_)
         while True:
-            reply = self.request("GET", _path(kind, namespace), query=query, read_seconds=LIST_SECONDS)
+            reply = self.page(_path(kind, namespace), query)
             if reply.status == 404 and _is_optional(kind):
                 return
             page = self._read(model, reply, f"list {kind.__name__}s")
@@ -90,20 +90,22 @@ class Api(Transport):
             query.pop("resourceVersion", None)
             query["continue"] = page.more
 
+    def page(self, path: str, query: Mapping[str, Any]) -> Reply:
+        return self.request("GET", path, query=query, read_seconds=LIST_SECONDS)
+
     def hosted(self, kind: type[Hosted]) -> Iterator[Hosted]:
         """Which instance each object of a kind stands for, by the cheapest list that says."""
-        if kind is NodeClaim:
-            query = {"includeObject": "None", "resourceVersion": 0}
-            reply = self.request("GET", _path(kind), query=query, accept=_TABLE, read_seconds=LIST_SECONDS)
-            if reply.status == 404:
-                return iter(())
-            table = self._read(_Table, reply, "list NodeClaims")
-            columns = [column["name"] for column in table.columns]
-            if "ID" in columns:
-                rows = (dict(zip(columns, row.cells, strict=False)) for row in table.rows or ())
-                return (Hosted(name=row["Name"], provider_id=row["ID"]) for row in rows)
-            return self.all(kind, NodeClaim)
-        return self.all(kind, Hosted)
+        if kind is not NodeClaim:
+            return self.all(kind, Hosted)
+        rows = self._table(kind)
+        if all("ID" in row for row in rows):
+            return (Hosted(name=row["Name"], provider_id=row["ID"]) for row in rows)
+        return self.all(kind, NodeClaim)
+
+    def replica_counts(self, namespace: str) -> dict[str, int]:
+        """How many pods each ReplicaSet wants. The empty ones, kept only for a rollback, are left out."""
+        rows = self._table(ReplicaSet, namespace, fieldSelector="status.replicas!=0")
+        return {row["Name"]: row["Desired"] for row in rows}
 
     def pods_on(self, node: Node, *, cached: bool) -> tuple[Pod, ...]:
         """The API server's cache is indexed by Node. Without it, every pod in the cluster may be read."""
@@ -184,7 +186,7 @@ class Api(Transport):
         if not reply.is_stale:
             self._check(reply, f"delete {type(target).__name__} {target.key}")
 
-    def evict(self, pod: Pod, *, read_seconds: float | None = None, dry_run: bool = False) -> str | None:
+    def evict(self, pod: Pod, *, dry_run: bool = False) -> str | None:
         """What refused the eviction, if anything did."""
         body = {
             "apiVersion": "policy/v1",
@@ -192,9 +194,7 @@ class Api(Transport):
             "metadata": {"name": pod.name, "namespace": pod.namespace},
             "deleteOptions": _options(pod, dry_run),
         }
-        reply = self.request(
-            "POST", f"{_path_of(pod)}/eviction", body, query=_dry(dry_run), read_seconds=read_seconds
-        )
+        reply = self.request("POST", f"{_path_of(pod)}/eviction", body, query=_dry(dry_run))
         if reply.is_denial:
             return reply.message
         if reply.ok or reply.is_stale or reply.cause("NamespaceTerminating") is not None:
@@ -226,6 +226,17 @@ class Api(Transport):
         )
         if reply.status != 409:
             self._check(reply, "post an Event")
+
+    def _table(self, kind: type, namespace: str = "", **query: str) -> list[dict[str, Any]]:
+        """The columns that `kubectl get -o wide` shows, from the API server's cache."""
+        query |= {"includeObject": "None", "resourceVersion": "0"}
+        path = _path(kind, namespace)
+        reply = self.request("GET", path, query=query, accept=_TABLE, read_seconds=LIST_SECONDS)
+        if reply.status == 404:
+            return []
+        table = self._read(_Table, reply, f"list {kind.__name__}s")
+        columns = [column["name"] for column in table.columns]
+        return [dict(zip(columns, row.cells, strict=False)) for row in table.rows or ()]
 
     def _check(self, reply: Reply, doing: str) -> None:
         if not reply.ok:

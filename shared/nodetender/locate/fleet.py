@@ -85,12 +85,13 @@ class Fleet:
         connector: Callable[[Aws, Cluster], Connection] = connect,
         *,
         now: Clock = utc_now,
+        api: type[Api] = Api,
     ) -> None:
         self.settings, self.aws, self.now = settings, aws, now
         self.ended = Ended()
         self._recent = Recent(SHARED_FOR, now)
         self.clusters = {
-            config.name: LiveCluster(config, Api(config.name, partial(connector, aws, config), now), now)
+            config.name: LiveCluster(config, api(config.name, partial(connector, aws, config), now), now)
             for config in settings.clusters
         }
         self._threads = ThreadPoolExecutor(32)
