@@ -25,6 +25,7 @@ def chat(world):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            server.before_answering()
             self.send_response(server.status)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
@@ -33,7 +34,7 @@ def chat(world):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posts, server.status = [], 200
+        server.posts, server.status, server.before_answering = [], 200, lambda: None
         server.url = f"http://127.0.0.1:{server.server_port}/services/{TOKEN}"
         server.store = lambda text: world.stack.client("secretsmanager").put_secret_value(
             SecretId=SECRET, SecretString=text
@@ -86,6 +87,23 @@ def test_a_webhook_that_fails_fails_nothing_and_its_url_is_never_logged(world, c
     assert world.count("SideEffectsFailed") == 1
     assert len(chat.posts) <= 1
     assert TOKEN not in repr(world.lines)
+
+
+def test_a_chat_that_hangs_is_logged_and_holds_up_no_follow_up(world, chat):
+    instance, _ = world.plain_node()
+    answers = threading.Event()
+
+    def hang():
+        while not answers.wait(0.05):
+            world.skip(0.1)
+
+    chat.before_answering = hang
+    world.warn(instance)
+    answers.set()
+
+    assert not world.failed
+    assert world.queued()
+    assert any("notifications are slow" in line["error"] for line in world.logged("side effect failed"))
 
 
 def test_a_subscriber_can_filter_by_the_attributes(world):

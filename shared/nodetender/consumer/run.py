@@ -167,18 +167,22 @@ class Consumer:
         """Sends follow-ups as they come, until every job is done or the time is up."""
         failures: Failures = {}
         running = set(jobs)
-        while running and self.now() < batch.stop_at:
-            running = wait(running, timeout=FLUSH_SECONDS).not_done
-            follow_ups = [batch.follow_ups.get() for _ in range(batch.follow_ups.qsize())]
-            for at, failure in self._queues.send(follow_ups, self.now()).items():
-                failures |= dict.fromkeys(requests[follow_ups[at].request.instance_id], failure)
-                self.telemetry.log.warning("message failed", extra={"error": str(failure)})
+        while (running := wait(running, timeout=FLUSH_SECONDS).not_done) and self.now() < batch.stop_at:
+            failures |= self._send_follow_ups(batch, requests)
+        telling = [self._callers.submit(self._notify, batch)] if batch.notifications else []
+        failures |= self._send_follow_ups(batch, requests)
         for job, ids in jobs.items():
             failures |= self._failures_of(job, ids, in_time=job not in running)
-        if batch.notifications:
-            telling = self._callers.submit(self._notify, batch)
-            if not wait_until(self.now() + timedelta(seconds=SETTLING_SECONDS / 4), [telling], self.now):
-                self.telemetry.side_effect_failed(Failure("notifications are slow, and may be late or lost"))
+        if not wait_until(self.now() + timedelta(seconds=SETTLING_SECONDS / 4), telling, self.now):
+            self.telemetry.side_effect_failed(Failure("notifications are slow, and may be late or lost"))
+        return failures
+
+    def _send_follow_ups(self, batch: Batch, requests: dict[str, dict[str, Request]]) -> Failures:
+        failures: Failures = {}
+        follow_ups = [batch.follow_ups.get() for _ in range(batch.follow_ups.qsize())]
+        for at, failure in self._queues.send(follow_ups, self.now()).items():
+            failures |= dict.fromkeys(requests[follow_ups[at].request.instance_id], failure)
+            self.telemetry.log.warning("message failed", extra={"error": str(failure)})
         return failures
 
     def _failures_of(self, job: Future[Any], ids: list[str], *, in_time: bool) -> Failures:
