@@ -94,6 +94,46 @@ def test_a_large_deployment_is_not_read_for_pods_that_are_simply_evicted(world, 
     assert not [path for _, _, path in world.requests if "/deployments/" in path]
 
 
+@pytest.mark.parametrize("sizes_are_listed", [True, False])
+def test_a_storm_reads_only_the_replica_sets_whose_pods_may_be_replaced_first(world, apps, sizes_are_listed):
+    hosting, _ = apps.node()
+    large, small = apps.run("large", 4), apps.run("small", 3)
+    asking = apps.run("asking", 4, annotations={"nodetender.io/replace-first": "true"})
+    apps.node()
+
+    def fail_the_list(cluster, method, path, send):
+        if path.endswith("/replicasets") and not sizes_are_listed:
+            raise Failure("the connection broke")
+        return send()
+
+    world.around_request = fail_the_list
+    others = [world.plain_node()[0] for _ in range(STORM)]
+    world.send(*(events.spot_warning(one.id, time=world.now()) for one in (hosting, *others)))
+    world.skip(2)
+    world.pump()
+
+    assert {apps.state_of(pod) for pod in large} == {"told to stop"}
+    assert {apps.state_of(pod) for pod in (*small, *asking)} == {"released"}
+    assert any("/replicasets/large-" in path for _, _, path in world.requests) is not sizes_are_listed
+
+
+@pytest.mark.parametrize(("is_held", "seconds"), [(False, 5), (True, 20)])
+def test_a_storms_events_come_after_its_evictions_even_where_those_never_end(world, is_held, seconds):
+    world.stop_clock()
+    doomed = [(*world.plain_node(), None) for _ in range(STORM)]
+    for at, (_, node, _) in enumerate(doomed):
+        world.guarded_pod(node, f"db-{at}") if is_held else world.pod(node)
+
+    warn_all(world, doomed)
+    world.wait(2)
+    posted = [path.rpartition("/")[2] for method, path in world.writes() if method == "POST"]
+    assert posted == ["eviction"] * STORM
+    world.wait(seconds)
+
+    for _, node, _ in doomed:
+        assert {"Cordoned", "SpotInterrupted"} <= set(world.event_reasons(node))
+
+
 def test_on_karpenters_node_a_large_deployments_pods_are_released_if_a_pdb_holds_them(world, apps):
     instance, _, _ = apps.karpenter_node()
     pods = apps.run("web", 4)

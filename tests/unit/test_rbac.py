@@ -42,6 +42,7 @@ def test_features_that_are_off_add_no_right():
     assert rights() - rights(policy=off) == {
         ("patch", "pods"),
         ("get", "replicasets"),
+        ("list", "replicasets"),
         ("get", "deployments"),
     }
     assert rights(rbac.SWEEP_GROUP) - rights(rbac.SWEEP_GROUP, policy=off) == {("list", "pods")}

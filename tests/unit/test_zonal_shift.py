@@ -5,12 +5,16 @@ from dataclasses import replace
 import pytest
 
 from nodetender.core.model.actions import PatchNode
+from nodetender.core.model.kinds import Kind
+from nodetender.core.model.notices import Notice
+from nodetender.core.model.objects import Lease
 from tests.unit.builders import (
     HOUR,
     MINUTE,
     NOON,
     a_node,
     a_pod,
+    an_id,
     maintenance,
     rebalance,
     state_change,
@@ -129,6 +133,20 @@ def test_maintenance_that_is_called_off_frees_its_slot_though_its_cordon_stays()
 
     world.shifted_zones = frozenset({HERE})
     world.tell(maintenance(at=world.now, over=True))
+
+    assert (world.shows, world.lease.slots) == ({"cordoned"}, set())
+
+
+def test_a_cordon_that_loses_its_slot_to_another_drain_stays_in_the_shifted_zone():
+    world = in_zone(World())
+    failed = Notice(kind=Kind.IMPAIRED, time=NOON - HOUR)
+    world.failed_checks = (failed,)
+    world.sweep()
+    world.wait(MINUTE)
+    assert world.shows == {"cordoned"}
+
+    world.lease, world.draining, world.shifted_zones = Lease(), frozenset({an_id(1)}), frozenset({HERE})
+    world.sweep()
 
     assert (world.shows, world.lease.slots) == ({"cordoned"}, set())
 

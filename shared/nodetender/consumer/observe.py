@@ -15,7 +15,7 @@ from nodetender.core.context import PlanContext, assess
 from nodetender.core.model.groups import Group
 from nodetender.core.model.kinds import Kind
 from nodetender.core.model.notices import Hook
-from nodetender.core.model.objects import Lease, Node
+from nodetender.core.model.objects import KubeletLease, Lease, Node
 from nodetender.core.model.observed import GROUP_TAG, Instance, NoInstance, Observed
 from nodetender.core.model.pods import Pod
 from nodetender.core.model.policy import Policy
@@ -62,26 +62,29 @@ class Observer:
         )
         acted_on = bool(work.carried()) or work.instance_id in observed.lease.slots
         policy = self.batch.fleet.settings.policy_for_observed(cluster.config, observed, acted_on=acted_on)
-        context = self._with_what_the_intent_needs(assess(work, observed, policy, now))
+        context = reads.as_the_intent_needs(assess(work, observed, policy, now), self)
         return (self._with_pods(context, node) if node and reads.pods(context) else context.observed), policy
 
-    def _with_what_the_intent_needs(self, context: PlanContext) -> PlanContext:
-        """Each answer can change the intent, and so what is read next."""
+    def read_kubelet_lease(self, node: Node) -> KubeletLease | None:
+        return self.located.cluster.api.kubelet_lease(node)
 
-        def knowing(**more: Any) -> PlanContext:
-            return assess(context.work, replace(context.observed, **more), context.policy, context.now)
+    def read_shifted_zones(self) -> frozenset[str]:
+        """No answer means no shift, or that service's outage would stop all maintenance and undo."""
+        asking = self._begin(self.batch.fleet.shifted_zones, self.located.cluster)
+        wait_until(self.batch.now() + WORKLOAD_WAIT, [asking], self.batch.now)
+        return self._answer(asking) or frozenset()
 
-        # After EC2's answer, which is what makes it evidence.
-        if (node := self.located.node) and reads.kubelet_lease(context):
-            context = knowing(kubelet_lease=self.located.cluster.api.kubelet_lease(node))
-        if reads.other_drains(context):
-            context = knowing(draining=self._draining())
-        # After the other drains, which can cost a cordon its slot.
-        if reads.zonal_shift(context):
-            context = knowing(shifted_zones=self._shifted_zones())
-        if replacement.is_due(context):
-            context = knowing(group=self._group(context.observed))
-        return context
+    def read_group(self, observed: Observed) -> Group | None:
+        name = observed.last_known and observed.last_known.tags.get(GROUP_TAG)
+        return AutoScaling(self.batch.fleet.aws).group(name) if name else None
+
+    def read_other_drains(self) -> frozenset[str]:
+        cordoned = self.located.cluster.api.all(
+            Node, Node, fieldSelector="spec.unschedulable=true", resourceVersion=0
+        )
+        return frozenset(
+            node.mark.instance_id for node in cordoned if node.mark and is_voluntary_work(node.mark)
+        )
 
     def _with_ec2s_word(self, observed: Observed, now: datetime) -> Observed:
         work, locator = self.locator.work, self.locator
@@ -117,24 +120,6 @@ class Observer:
         wait_until(self.batch.now() + PATIENCE, [asking], self.batch.now)
         return self._answer(asking) or {}
 
-    def _shifted_zones(self) -> frozenset[str]:
-        """No answer means no shift, or that service's outage would stop all maintenance and undo."""
-        asking = self._begin(self.batch.fleet.shifted_zones, self.located.cluster)
-        wait_until(self.batch.now() + WORKLOAD_WAIT, [asking], self.batch.now)
-        return self._answer(asking) or frozenset()
-
-    def _group(self, observed: Observed) -> Group | None:
-        name = observed.last_known and observed.last_known.tags.get(GROUP_TAG)
-        return AutoScaling(self.batch.fleet.aws).group(name) if name else None
-
-    def _draining(self) -> frozenset[str]:
-        cordoned = self.located.cluster.api.all(
-            Node, Node, fieldSelector="spec.unschedulable=true", resourceVersion=0
-        )
-        return frozenset(
-            node.mark.instance_id for node in cordoned if node.mark and is_voluntary_work(node.mark)
-        )
-
     def _with_pods(self, context: PlanContext, node: Node) -> Observed:
         cluster = self.located.cluster
         if (pods := self._pods(context, node)) is None:
@@ -146,7 +131,7 @@ class Observer:
         pdbs = {one: self._begin(cluster.workloads.pdbs, one) for one in namespaces}
         is_held = partial(reads.may_be_held, context, lambda namespace: pdbs[namespace].result())
         workloads = {
-            key: self._begin(cluster.workloads.read, key, here, is_held)
+            key: self._begin(cluster.workloads.read, key, here, is_held, context.work.in_storm)
             for key, here in by_replica_set(replaceable).items()
         }
         pdb_pods = [self._begin(cluster.workloads.pods_under_the_pdbs_of, held)] if held else []

@@ -181,7 +181,7 @@ class Reconciler:
         if not self._work.state_changes or self._mode is Mode.IGNORE or self._ec2_failure:
             return False
         is_ours, requeue = tend_machines(self._batch, self._locator, self._located, self._mode, self._result)
-        if not self._failures:  # or else the message itself comes again
+        if not self._failures:  # a failed message is redelivered, and needs no follow-up
             self._send(requeue)
         return is_ours
 
@@ -189,7 +189,7 @@ class Reconciler:
         """Says where the objects were, so that whichever container gets it need not search."""
         if not requeue:
             return
-        if not requeue.request.since:  # or else it asks for a new search
+        if not requeue.request.since:  # one that has its own `since` asks for a new search
             requeue = requeue.carrying(since=self._locator.since, **self._place())
         self._batch.follow_ups.put(requeue)
 

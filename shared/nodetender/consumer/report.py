@@ -61,6 +61,7 @@ class Reporter:
     def __init__(self, batch: Batch, work: Work) -> None:
         self._batch, self._telemetry, self._work = batch, batch.telemetry, work
         self._events: list[KubeEvent] = []
+        self._carried_events = work.events
         self._milestones: dict[type[Report], Report] = {}
         self._is_dry_run = False
 
@@ -107,8 +108,10 @@ class Reporter:
         return list(map(asdict, foreseen.fates))
 
     def take_events(self) -> tuple[KubeEvent, ...]:
-        events, self._events = tuple(self._events), []
-        return events
+        """For a follow-up to post. Not the pods', since a hundred on each Node would be too much for SQS."""
+        taken = (*self._carried_events, *(event for event in self._events if event.kind != "Pod"))
+        self._carried_events, self._events = (), [event for event in self._events if event.kind == "Pod"]
+        return tuple(dict.fromkeys(taken))
 
     def finish(self, located: Located) -> None:
         for milestone in self._milestones.values():
@@ -118,11 +121,11 @@ class Reporter:
                 self._finished(located, milestone)
             elif isinstance(milestone, Blocked) and not self._is_dry_run:
                 self._blocked(located, milestone)
-        self._milestones = {}
-        self._post(located.cluster, self.take_events(), dry_run=self._is_dry_run)
+        self._post(located.cluster, self._events, dry_run=self._is_dry_run)
+        self._milestones, self._events = {}, []
 
     def post_carried_events(self, cluster: LiveCluster) -> None:
-        self._post(cluster, (event for one in self._work.requests.values() for event in one.announcements))
+        self._post(cluster, self._carried_events)
 
     def uncovered(self, seeming: Located, *, notifies: bool) -> None:
         text = (

@@ -100,9 +100,10 @@ class Writer:
 def _status(write: Write, failure: Failure) -> Status:
     if not isinstance(write, PodWrite):
         return Status.CONFLICT if isinstance(failure, Conflict) else Status.FAILED
-    # Neither says anything against the pod, and neither is a reason to plan the other pods again.
+    # A conflict or a shed call is no refusal, and no reason to plan the other pods again.
     if isinstance(failure, Conflict) or failure.retry_after_seconds:
         return Status.SKIPPED
-    if isinstance(write, Release):  # only a refusal, as under the RBAC of 0.1.0, costs it its replacement
+    # A pod whose release is refused is evicted without a replacement. After any other failure it is retried.
+    if isinstance(write, Release):
         return Status.REFUSED if isinstance(failure, Denied | Refused) else Status.FAILED
     return Status.FAILED if isinstance(failure, Refused) else Status.REFUSED

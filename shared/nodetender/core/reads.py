@@ -4,18 +4,22 @@ The first few need only the messages and the Node. The rest go by what is known 
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any, Protocol
 
 from nodetender.core import status
-from nodetender.core.context import PlanContext, mark_in_force, notices_brought
+from nodetender.core.context import PlanContext, assess, mark_in_force, notices_brought
 from nodetender.core.evidence.shift import has_our_cordon
+from nodetender.core.model.groups import Group
 from nodetender.core.model.kinds import MAINTENANCE, OFF, Kind
 from nodetender.core.model.mark import Addition
 from nodetender.core.model.notices import Hook, Notice
-from nodetender.core.model.objects import FENCE_TAINT, Node
+from nodetender.core.model.objects import FENCE_TAINT, KubeletLease, Node
+from nodetender.core.model.observed import Observed
 from nodetender.core.model.pods import Pod, PodDisruptionBudget
 from nodetender.core.model.requests import Work
-from nodetender.core.model.workloads import ReplicaSet, Workload, is_released
+from nodetender.core.model.workloads import Workload, is_released
 from nodetender.core.owner import is_overdue
 from nodetender.core.phase import Phase, has_begun_draining
 from nodetender.core.steps import replacement
@@ -23,6 +27,15 @@ from nodetender.core.steps.drain import BINDING_LAG, drain_of
 from nodetender.core.steps.release import SMALL, is_replaced_at_any_size, why_never_replaced, why_not_replaced
 
 QUICKEST_RESTART = timedelta(seconds=10)
+
+
+class Source(Protocol):
+    """Answers the questions that follow from the intent."""
+
+    def read_kubelet_lease(self, node: Node) -> KubeletLease | None: ...
+    def read_other_drains(self) -> frozenset[str]: ...
+    def read_shifted_zones(self) -> frozenset[str]: ...
+    def read_group(self, observed: Observed) -> Group | None: ...
 
 
 def instance_state(work: Work, node: Node | None, now: datetime) -> bool:
@@ -71,6 +84,25 @@ def hooks(work: Work, node: Node | None) -> set[Hook]:
     return {notice.waiting_hook for notice in notices if notice.waiting_hook}
 
 
+def as_the_intent_needs(context: PlanContext, source: Source) -> PlanContext:
+    """Each answer can change the intent, and so what is read next."""
+
+    def knowing(**more: Any) -> PlanContext:
+        return assess(context.work, replace(context.observed, **more), context.policy, context.now)
+
+    # After EC2's answer, which is what makes it evidence.
+    if (node := context.observed.node) and kubelet_lease(context):
+        context = knowing(kubelet_lease=source.read_kubelet_lease(node))
+    if context.admission.take:
+        context = knowing(draining=source.read_other_drains())
+    # After the other drains, which can cost a cordon its slot.
+    if zonal_shift(context):
+        context = knowing(shifted_zones=source.read_shifted_zones())
+    if replacement.is_due(context):
+        context = knowing(group=source.read_group(context.observed))
+    return context
+
+
 def kubelet_lease(context: PlanContext) -> bool:
     node = context.observed.node
     return bool(node and node.ready_since and context.is_off)
@@ -81,10 +113,6 @@ def zonal_shift(context: PlanContext) -> bool:
     begins = context.is_voluntary and context.is_draining and not context.has_begun_draining
     uncordons = has_our_cordon(context.observed) and not context.level
     return begins or uncordons or replacement.is_due(context)
-
-
-def other_drains(context: PlanContext) -> bool:
-    return bool(context.admission.take)
 
 
 def pods(context: PlanContext) -> bool:
@@ -128,9 +156,9 @@ def workloads(context: PlanContext) -> list[Pod]:
     return [pod for pod in listed if is_released(pod) or (_replaces(context) and not why_never_replaced(pod))]
 
 
-def deployment(replica_set: ReplicaSet, here: Iterable[Pod], is_held: Callable[[Pod], bool]) -> bool:
-    """Most pods are a large Deployment's, and for those the ReplicaSet says enough."""
-    return replica_set.replicas <= SMALL or any(
+def owners(replicas: int, here: Iterable[Pod], is_held: Callable[[Pod], bool]) -> bool:
+    """Most pods are a large Deployment's, and for those the ReplicaSet's size says enough."""
+    return replicas <= SMALL or any(
         is_released(pod) or is_replaced_at_any_size(pod, is_held=is_held(pod)) for pod in here
     )
 

@@ -18,7 +18,9 @@ from nodetender.core.steps.launches import still_watched
 
 JOIN_POLL = timedelta(seconds=10)
 LAUNCH_POLL = timedelta(seconds=15)
-LONGEST_PASS = timedelta(seconds=12)  # outlasts a webhook's usual ten, and leaves a heartbeat its time
+LONGEST_EVENT_DELAY = timedelta(seconds=15)  # into a drain
+# The follow-up waits this long for the pods' answers: past a webhook's usual 10 s, well within a hook's 30.
+LONGEST_PASS = timedelta(seconds=12)
 
 
 def with_requeue(context: PlanContext, result: Result, mark: Mark | None, next_pass: NextPass) -> Result:
@@ -122,16 +124,24 @@ def _of_the_mark(mark: Mark | None, next_pass: NextPass, now: datetime) -> Reque
 
 
 def _with_events(wanted: Requeue | None, result: Result, context: PlanContext) -> Requeue | None:
-    """In a storm, posting Events now would hold up the next Node's cordon."""
     work, now = context.work, context.now
-    has_events = any(isinstance(action, PostEvent) for action in result.actions)
-    if not (has_events and any(notice.is_live(now) for notice in work.notices)):
+    has_events = work.events or any(isinstance(action, PostEvent) for action in result.actions)
+    if not (has_events and _puts_events_off(context, result)):
         return wanted
     if not wanted or wanted.at > now + POLL:
         wanted = _merged(
             [wanted, Requeue(Request.about(work.instance_id), now + EVICTION_DELAY, cause=Cause.EVENTS)]
         )
     return wanted and replace(wanted, carries_events=True)
+
+
+def _puts_events_off(context: PlanContext, result: Result) -> bool:
+    """In a storm, posting them now would hold up the next Node's cordon, or its evictions."""
+    if any(notice.is_live(context.now) for notice in context.work.notices):
+        return True
+    began = context.earlier_progress and context.earlier_progress.drain_start
+    is_young = bool(began and context.now < began + LONGEST_EVENT_DELAY)
+    return context.work.in_storm and context.is_urgent and bool(result.writes) and is_young
 
 
 def _until_confirmed(work: Work, state: Kind | None, now: datetime) -> Requeue | None:

@@ -24,9 +24,9 @@ from nodetender.core.model.actions import (
     Write,
     WriteLease,
 )
-from nodetender.core.model.groups import Member
+from nodetender.core.model.groups import Group, Member
 from nodetender.core.model.notices import Hook
-from nodetender.core.model.objects import Node
+from nodetender.core.model.objects import KubeletLease, Node
 from nodetender.core.model.observed import Instance, NoInstance, Observed
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.requests import POLL, Request, Work
@@ -89,15 +89,27 @@ class Simulator:
             hint=truth.instance if is_hinted and isinstance(truth.instance, Instance) else None,
             scheduled=truth.scheduled if reads.scheduled_events(work, node, now) else (),
             failed_checks=truth.failed_checks if reads.status_checks(work, node, now) else None,
+            kubelet_lease=None,
+            draining=frozenset(),
             shifted_zones=frozenset(),
+            group=None,
             ended_hooks=ended,
             pods=None,
         )
-        if truth.shifted_zones and reads.zonal_shift(assess(work, observed, self.policy, now)):
-            observed = replace(observed, shifted_zones=truth.shifted_zones)
-        return (
-            self.pods.shown_in(observed) if reads.pods(assess(work, observed, self.policy, now)) else observed
-        )
+        context = reads.as_the_intent_needs(assess(work, observed, self.policy, now), self)
+        return self.pods.shown_in(context.observed) if reads.pods(context) else context.observed
+
+    def read_kubelet_lease(self, node: Node) -> KubeletLease | None:
+        return self.truth.kubelet_lease
+
+    def read_other_drains(self) -> frozenset[str]:
+        return self.truth.draining
+
+    def read_shifted_zones(self) -> frozenset[str]:
+        return self.truth.shifted_zones
+
+    def read_group(self, observed: Observed) -> Group | None:
+        return self.truth.group
 
     def answer(self, write: Write, *, real: bool) -> Answer:
         """What Kubernetes or AWS would say."""

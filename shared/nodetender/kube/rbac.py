@@ -97,7 +97,7 @@ def _pod_rules(in_use: list[Policy], with_policy: bool) -> tuple[list[Manifest],
     consumer = [
         (replaces or deletes, _rule("policy", "poddisruptionbudgets", "list")),
         (replaces or deletes, _rule("events.k8s.io", "events", "create")),
-        (replaces, _rule("apps", "replicasets", "get")),
+        (replaces, _rule("apps", "replicasets", "get", "list")),
         (replaces, _rule("apps", "deployments", "get")),
         (replaces, _rule("", "pods", "patch")),
         (deletes and with_policy, _rule("", "pods/status", "patch")),

@@ -20,7 +20,7 @@ from nodetender.core.model.workloads import (
     replica_set_key,
 )
 from nodetender.core.steps.release import why_never_replaced
-from nodetender.errors import Refused
+from nodetender.errors import Failure, Refused
 from nodetender.kube.api import Api
 from nodetender.locate.recent import Recent
 
@@ -34,10 +34,17 @@ class Workloads:
         self._api, self._recent = api, Recent(MAX_AGE, now)
 
     def read(
-        self, key: str, here: Sequence[Pod], is_held: Callable[[Pod], bool] = lambda pod: True
+        self,
+        key: str,
+        here: Sequence[Pod],
+        is_held: Callable[[Pod], bool] = lambda pod: True,
+        in_storm: bool = False,
     ) -> Workload:
         """`here` are that ReplicaSet's pods on the Node. A forecast cannot know yet which a PDB holds."""
         namespace, _, name = key.partition("/")
+        # A storm asks about many of a namespace's ReplicaSets. One list of their sizes spares most reads.
+        if in_storm and not reads.owners(self._sizes(namespace).get(name, 0), here, is_held):
+            return Workload(is_too_large=True)
         try:
             workload = self._owners(namespace, name, here, is_held)
         except Refused:
@@ -49,7 +56,8 @@ class Workloads:
         workload = replace(workload, pods=self._pods(namespace, Selector(labels=labels), cached=True))
         replacements = (pod for pod in workload.owned[: len(workload.released)] if pod.is_ready)
         return replace(
-            workload, doomed_nodes=frozenset(filter(self._is_doomed, {pod.node_name for pod in replacements}))
+            workload,
+            doomed_nodes=frozenset(filter(self._is_leaving, {pod.node_name for pod in replacements})),
         )
 
     def pdbs(self, namespace: str) -> tuple[PodDisruptionBudget, ...]:
@@ -79,10 +87,17 @@ class Workloads:
         replica_set = get(ReplicaSet, name, namespace)
         if not (replica_set and (owner := replica_set.controller) and owner.kind == "Deployment"):
             return Workload(replica_set)
-        if not reads.deployment(replica_set, here, is_held):
+        if not reads.owners(replica_set.replicas, here, is_held):
             return Workload(replica_set, is_too_large=True)
         deployment = self._get(Deployment, owner.name, namespace)
         return Workload(replica_set, deployment if deployment and deployment.uid == owner.uid else None)
+
+    def _sizes(self, namespace: str) -> dict[str, int]:
+        """Without them, each ReplicaSet is read by itself."""
+        try:
+            return self._recent.get((ReplicaSet, namespace), partial(self._api.replica_counts, namespace))
+        except Failure:
+            return {}
 
     def _get(self, kind: type[T], name: str, namespace: str = "") -> T | None:
         return self._recent.get((kind, namespace, name), partial(self._api.get, kind, name, namespace))
@@ -93,9 +108,9 @@ class Workloads:
             self._api.all(Pod, Pod, namespace, **query, **({"resourceVersion": "0"} if cached else {}))
         )
 
-    def _is_doomed(self, name: str) -> bool:
+    def _is_leaving(self, name: str) -> bool:
         node = self._get(Node, name)
-        return not node or node.cordoned or node.has_taint("karpenter.sh/disrupted")
+        return not node or node.cordoned or node.is_disrupted_by_karpenter
 
 
 def by_replica_set(pods: Iterable[Pod]) -> dict[str, list[Pod]]:

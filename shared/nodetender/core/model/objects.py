@@ -94,6 +94,10 @@ class Node(Object, Hosted):
         return any(taint["key"] == key for taint in self.taints)
 
     @property
+    def is_disrupted_by_karpenter(self) -> bool:
+        return self.has_taint("karpenter.sh/disrupted")
+
+    @property
     def _ready(self) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == "Ready"), None)
 

@@ -100,6 +100,11 @@ class Work:
         return tuple(notice for notice in self.notices if notice.kind in STATES)
 
     @property
+    def events(self) -> tuple[KubeEvent, ...]:
+        """Those that an earlier pass put off."""
+        return tuple(event for request in self.requests.values() for event in request.announcements)
+
+    @property
     def only_brings_events(self) -> bool:
         return bool(self.place) and not (self.notices or self.carried() or self.swept)
 

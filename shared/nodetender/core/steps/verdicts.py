@@ -200,7 +200,7 @@ def _left_to_its_rollout(pod: Pod, situation: Situation) -> Verdict | None:
 
 def _left_to_karpenter(pod: Pod, situation: Situation) -> Verdict | None:
     node, intent = situation.observed.node, situation.intent
-    if not intent.evicts or (intent.deletes_claims and node and node.has_taint("karpenter.sh/disrupted")):
+    if not intent.evicts or (intent.deletes_claims and node and node.is_disrupted_by_karpenter):
         return Verdict(Do.WAIT, "Karpenter drains the Node", blocked_by=_what_stops_karpenter(pod, situation))
     return None
 
