@@ -13,6 +13,7 @@ GONE, AS_BEFORE = None, frozenset()
 FENCED = {"cordoned", "excluded", "fenced", "marked"}
 WARNING_SECONDS = 120
 PATIENCE_SECONDS = 240
+BLOCK_IS_CLEARED = timedelta(minutes=30)  # before its end
 
 
 def spot(story):
@@ -50,6 +51,44 @@ def replaced(story):
 def reprieved(story):
     """Its pod is a Deployment's, the replacement finds no room, and then the maintenance is called off."""
     cancelled(story)
+
+
+def capacity_block(story):
+    """The sweep makes up for a warning that never came."""
+    deadline = time.monotonic() + WARNING_SECONDS
+    story.block.end = datetime.now(UTC) + BLOCK_IS_CLEARED + timedelta(seconds=WARNING_SECONDS)
+    story.post(events.capacity_block_warning(story.block.id, story.block.end))
+    story.expect_its_pod_to_be_told(deadline)
+    story.terminate()
+
+
+def impaired(story):
+    """It may yield its slot to maintenance, and so for a moment be cordoned without one."""
+    failed_checks = story.stack.aws.ec2.failed_checks
+    with story.stack.aws.instances_lock:
+        failed_checks[story.instance.id]["system"] = datetime.now(UTC) - timedelta(minutes=5)
+    story.expect("its failed check is noted", lambda: "marked" in story.state)
+    story.pause(30)
+    with story.stack.aws.instances_lock:
+        del failed_checks[story.instance.id]
+    story.ends(node=AS_BEFORE)
+
+
+def launch(story):
+    """Its Node stands by, while a group launches another behind a launch hook."""
+    aws, cluster = story.stack.aws, story.watch.cluster
+    tags = {f"kubernetes.io/cluster/{cluster.name}": "owned"}
+    group = builders.auto_scaling_group(aws, launch_hooks=("nodetender-launch",), tags=tags)
+    with aws.instances_lock:
+        id = aws.autoscaling.launch(aws.autoscaling.autoscaling_groups[group])
+    [action] = aws.autoscaling.actions_of(id)
+    story.pause()
+    if action.result:
+        story.breaches.append("its launch hook was answered before it had a Node")
+    node = builders.node(aws.ec2.summary(id))
+    story.watch.patiently(lambda: cluster.find(node) or cluster.create(node))
+    story.expect("its launch hook is completed", lambda: action.result == "CONTINUE")
+    story.ends(node=AS_BEFORE)
 
 
 def hook(story):
@@ -116,7 +155,7 @@ def rebalance(story):
 
 
 PLOTS = [spot, karpenter, hook, machine, stop, restart, hibernate, retirement, cancelled, rebalance]
-PLOTS += [guarded, unwritable, replaced, reprieved]
+PLOTS += [guarded, unwritable, replaced, reprieved, capacity_block, impaired, launch]
 
 
 class Story:
@@ -130,7 +169,11 @@ class Story:
         cluster, yesterday = watch.cluster, datetime.now(UTC) - timedelta(days=1)
         # A Node's name says nothing of its instance here, and some instances have no tags either.
         tag = cluster.name if random.random() < 0.8 else None
-        self.instance = stack.aws.ec2.launch(tag, launched=yesterday, hibernation=plot is hibernate)
+        next_week = yesterday + timedelta(days=8)
+        self.block = stack.aws.ec2.reserve_block(next_week) if plot is capacity_block else None
+        self.instance = stack.aws.ec2.launch(
+            tag, launched=yesterday, hibernation=plot is hibernate, block=self.block
+        )
         node = builders.node(self.instance, name, labels=REBALANCED if plot is rebalance else {"story": name})
         if plot is karpenter:
             claim = cluster.create(builders.node_claim(self.instance, name, node_name=name))
@@ -172,7 +215,10 @@ class Story:
         time.sleep(self.random.uniform(0, most_seconds))
 
     def send(self, build, *args, **options):
-        return self._post.send(build(self.instance.id, *args, **options), self.random)
+        return self.post(build(self.instance.id, *args, **options))
+
+    def post(self, event):
+        return self._post.send(event, self.random)
 
     def warn(self, build):
         deadline = time.monotonic() + WARNING_SECONDS
@@ -182,10 +228,10 @@ class Story:
                 self.expect(
                     "it is cordoned in time", lambda: self.state & {"cordoned", "gone"}, WARNING_SECONDS
                 )
-            self._expect_its_pod_to_be_told(deadline)
+            self.expect_its_pod_to_be_told(deadline)
         self.pause()
 
-    def _expect_its_pod_to_be_told(self, deadline):
+    def expect_its_pod_to_be_told(self, deadline):
         """Every fault that refuses a pod's calls is over in seconds, so each pod has its chance."""
         with suppress(TimeoutError):
             wait_for(
