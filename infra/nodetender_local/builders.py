@@ -241,10 +241,6 @@ def stateful_set(app: str, replicas: int = 1, namespace: str = "default", **pod_
     return _workload("StatefulSet", app, namespace, pod_spec, replicas=replicas, serviceName=app)
 
 
-def daemon_set(app: str, namespace: str = "default", **pod_spec: Any) -> Object:
-    return _workload("DaemonSet", app, namespace, pod_spec)
-
-
 def job(app: str, namespace: str = "default", **pod_spec: Any) -> Object:
     """It fails with its first pod, unless that pod was disrupted. It runs until its pod's phase is set."""
     ignore = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}

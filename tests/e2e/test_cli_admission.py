@@ -20,7 +20,7 @@ from tests.e2e.cli import RBAC, join, name_of, new_namespace, nodetender, operat
 from tests.equipment.https import HttpsServer
 from tests.equipment.old_rights import go_back_to_the_first_rbac, may
 
-POD_POLICY, POD_BINDING, NODE_POLICY, NODE_BINDING = rbac.admission_policies()
+_, POD_BINDING, _, _ = rbac.admission_policies()
 RELEASE = {
     "labels": {"pod-template-hash": None},
     "annotations": {

@@ -31,8 +31,8 @@ class Delay:
         self._world.skip_to(ends)
 
 
-def seconds_until_told(world, pods, since, most=120):
-    while not all(map(world.is_going, pods)) and world.now() < since + timedelta(seconds=most):
+def seconds_until_told(world, pods, since):
+    while not all(map(world.is_going, pods)) and world.now() < since + timedelta(seconds=120):
         world.wait(1)
     return (world.now() - since).total_seconds()
 

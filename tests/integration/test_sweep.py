@@ -207,8 +207,8 @@ def test_every_page_of_nodes_and_machines_is_read_once(world, monkeypatch):
     assert world.requests.count(("red", "GET", "/api/v1/nodes")) == 3
 
 
-def stopped_node(world, cluster=None, name=None):
-    instance, node = world.plain_node(cluster, name, ready=False)
+def stopped_node(world, name=None):
+    instance, node = world.plain_node(name=name, ready=False)
     world.set_state(instance, "stopped")
     return node
 

@@ -13,9 +13,9 @@ REBOOT = "AWS_EC2_INSTANCE_REBOOT_MAINTENANCE_SCHEDULED"
 DAY = 86400
 
 
-def sweep_and_wait(world, seconds=5):
+def sweep_and_wait(world):
     world.sweep()
-    world.wait(seconds)
+    world.wait(5)
 
 
 def test_by_default_a_rebalance_recommendation_is_only_an_event(world):

@@ -135,8 +135,8 @@ class World:
         if starts:
             self.ec2.get_instance(instance.id).launch_time = self.now()
 
-    def not_ready(self, node, ago=timedelta(0), cluster=None):
-        (cluster or self.cluster).patch_status(node, builders.readiness(False, self.now() - ago))
+    def not_ready(self, node):
+        self.cluster.patch_status(node, builders.readiness(False, self.now()))
 
     def kubelet_reports(self, node, clock_ahead=timedelta(0)):
         """Renews the Node's Lease, as a kubelet does every ten seconds."""

@@ -107,7 +107,5 @@ def a_deployment(name, replicas=1, *, here=1, strategy=None, **pod_options):
     }
 
 
-def a_pdb(app, allowed=0):
-    return PodDisruptionBudget(
-        name=app, namespace="shop", selector=Selector(labels={"app": app}), allowed=allowed
-    )
+def a_pdb(app):
+    return PodDisruptionBudget(name=app, namespace="shop", selector=Selector(labels={"app": app}), allowed=0)
