@@ -11,9 +11,9 @@ from nodetender.settings import Settings
 from nodetender_local import builders
 from nodetender_local.kube.client import ApiError, Client, path_of
 from nodetender_local.waiting import wait_for
+from tests.integration.workloads import HASH, RECORD, RELEASED
 from tests.integration.world import EXCLUSION, FENCE, MARK
 
-HASH, RELEASED, RECORD = "pod-template-hash", "nodetender.io/released", "nodetender.io/release"
 KEEP = "karpenter.sh/do-not-disrupt"
 HOLDS = '{"version":1,"holds_karpenter":true}'
 SECRET = "arn:aws:secretsmanager:us-east-1:123456789012:secret:k3s-AbCdEf"

@@ -6,7 +6,7 @@ from nodetender_local import builders, events
 from nodetender_local.kube.client import has_condition
 from nodetender_local.waiting import wait_for
 from tests.equipment.webhooks import denial, webhook
-from tests.integration.workloads import DAY, DO_NOT_DISRUPT, REBOOT
+from tests.integration.workloads import DAY, DO_NOT_DISRUPT
 
 NOT_SAFE = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 KEEPS_IT_RUNNING = ("nodetender", "other")  # or the fence would end the pods that stay
@@ -245,7 +245,7 @@ def test_a_reboot_ends_work_at_the_lead_time_but_leaves_a_bare_pod(world, apps):
     instance, node = apps.node()
     work = work_that_may_finish(world, apps, node)
 
-    apps.retire(instance, code=REBOOT)
+    apps.retire(instance, code=events.REBOOT)
     apps.later(14 * DAY - 3500)
 
     assert list(map(world.is_going, work)) == [True, False, True, True]

@@ -10,9 +10,8 @@ import pytest
 from nodetender_local import builders, events
 from nodetender_local.waiting import wait_for
 from tests.integration.saboteur import Saboteur, faults_in
+from tests.integration.world import DRAINING, FENCED
 
-DRAINING = {"cordoned", "excluded", "marked"}
-FENCED = DRAINING | {"fenced"}
 RECOVERY = 45  # seconds: a crashed invocation's messages come back after 30
 GUARDED = {"app": "guarded"}
 

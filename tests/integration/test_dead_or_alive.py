@@ -6,10 +6,7 @@ from datetime import timedelta
 import pytest
 
 from nodetender_local import builders, events
-from tests.integration.world import EXCLUSION, FENCE, HOLD, MARK
-
-DRAINING = {"cordoned", "excluded", "marked"}
-FENCED = DRAINING | {"fenced"}
+from tests.integration.world import DRAINING, EXCLUSION, FENCE, FENCED, HOLD, MARK
 
 
 def essentials(node):

@@ -7,10 +7,8 @@ import pytest
 from nodetender.kube import rbac
 from nodetender_local import builders, events
 from nodetender_local.waiting import wait_for
-from tests.integration.world import HOLD, LEASE
+from tests.integration.world import FENCED, HOLD, LEASE
 
-DRAINING = {"cordoned", "excluded", "marked"}
-FENCED = DRAINING | {"fenced"}
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
 

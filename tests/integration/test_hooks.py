@@ -7,9 +7,7 @@ import pytest
 
 from nodetender.errors import Failure
 from nodetender_local import builders, events
-from tests.integration.world import HOLD
-
-DRAINING = {"cordoned", "excluded", "marked"}
+from tests.integration.world import DRAINING, HOLD
 
 
 def test_three_hooks_at_once_are_all_cordoned_before_the_first_eviction(world):

@@ -6,9 +6,7 @@ import pytest
 
 from nodetender_local import builders, events
 from nodetender_local.waiting import wait_for
-from tests.integration.world import HOLD
-
-DRAINING = {"cordoned", "excluded", "marked"}
+from tests.integration.world import DRAINING, HOLD
 
 
 def test_a_late_terminated_leaves_the_node_that_now_has_the_address(world):

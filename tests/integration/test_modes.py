@@ -3,9 +3,7 @@
 import pytest
 
 from nodetender_local import builders, events
-from tests.integration.world import LEASE
-
-DRAINING = {"cordoned", "excluded", "marked"}
+from tests.integration.world import DRAINING, LEASE
 
 
 def set_paused(world, paused):

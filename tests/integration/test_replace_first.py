@@ -6,7 +6,7 @@ from nodetender_local import builders, events
 from nodetender_local.kube.client import path_of
 from tests.equipment.old_rights import go_back_to_the_first_rbac, restore_rights
 from tests.equipment.webhooks import NODE_UPDATES, denial, down, webhook
-from tests.integration.workloads import DO_NOT_DISRUPT, REBOOT
+from tests.integration.workloads import DO_NOT_DISRUPT
 
 REPLACE_FIRST = "nodetender.io/replace-first"
 RECREATE = {"strategy": {"type": "Recreate", "rollingUpdate": None}}
@@ -275,7 +275,7 @@ def test_a_released_pod_does_not_pass_for_a_bare_pod_that_may_stay(world, apps, 
     apps.node()
 
     if reason == "reboot":
-        apps.retire(instance, code=REBOOT)
+        apps.retire(instance, code=events.REBOOT)
     else:
         world.skip(3600)
         world.send(events.rebalance(instance.id, time=world.now()))

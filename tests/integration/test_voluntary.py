@@ -7,10 +7,8 @@ from functools import partial
 import pytest
 
 from nodetender_local import builders, events
-
-DRAINING = {"cordoned", "excluded", "marked"}
-REBOOT = "AWS_EC2_INSTANCE_REBOOT_MAINTENANCE_SCHEDULED"
-DAY = 86400
+from tests.integration.workloads import DAY
+from tests.integration.world import DRAINING
 
 
 def sweep_and_wait(world):
@@ -91,7 +89,9 @@ def test_a_reboot_in_ten_days_is_drained_shortly_before_and_undone_after(world):
     replaceable, bare = world.pod(node), world.pod(node, controller=None)
     start = world.now() + timedelta(days=10)
 
-    world.send(events.maintenance(instance.id, code=REBOOT, start=start, end=start + timedelta(hours=2)))
+    world.send(
+        events.maintenance(instance.id, code=events.REBOOT, start=start, end=start + timedelta(hours=2))
+    )
     world.wait(10 * DAY - 3700)
     sweep_and_wait(world)
     assert world.state_of(node) == {"marked"}
@@ -140,7 +140,7 @@ def test_cancelled_maintenance_is_undone_and_its_follow_up_does_not_bring_it_bac
 
 def test_a_reboot_that_is_put_off_is_undone_until_its_new_date(world):
     instance, node = world.plain_node()
-    reboot = partial(events.maintenance, instance.id, code=REBOOT)
+    reboot = partial(events.maintenance, instance.id, code=events.REBOOT)
     world.send(reboot(start=world.now() + timedelta(minutes=30), time=world.now()))
     world.wait(10)
     assert world.state_of(node) == DRAINING
@@ -217,12 +217,12 @@ def test_a_reboot_that_is_moved_in_ec2_is_not_drained_on_its_old_date(world, upd
     old, new = ((world.now() + timedelta(days=days)).replace(microsecond=0) for days in (1, 5))
     scheduled = world.ec2.schedule(instance.id, "system-reboot", old)
     sweep_and_wait(world)
-    world.send(events.maintenance(instance.id, code=REBOOT, start=old, time=world.now()))
+    world.send(events.maintenance(instance.id, code=events.REBOOT, start=old, time=world.now()))
 
     world.skip(60)
     scheduled["NotBefore"] = new
     if update_arrives:
-        world.send(events.maintenance(instance.id, code=REBOOT, start=new, time=world.now()))
+        world.send(events.maintenance(instance.id, code=events.REBOOT, start=new, time=world.now()))
     sweep_and_wait(world)
     world.skip(DAY - 1800)
     assert world.sweep() == 0

@@ -14,7 +14,6 @@ from tests.integration.world import HOLD
 
 HASH, RELEASED, RECORD = "pod-template-hash", "nodetender.io/released", "nodetender.io/release"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-REBOOT = "AWS_EC2_INSTANCE_REBOOT_MAINTENANCE_SCHEDULED"
 DAY = 86400
 
 

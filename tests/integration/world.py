@@ -31,6 +31,8 @@ FENCE = "node.kubernetes.io/out-of-service"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/nodetender"
 CAPA = "/apis/infrastructure.cluster.x-k8s.io/v1beta2"
 HOLD = ["example.com/hold"]  # a finalizer
+DRAINING = {"cordoned", "excluded", "marked"}  # as `state_of` gives it
+FENCED = DRAINING | {"fenced"}
 
 
 class World:
