@@ -9,11 +9,10 @@ from functools import cached_property
 
 from nodetender.aws.clients import Aws, calling
 from nodetender.core.model.observed import CAPA_CLUSTER_TAG, clusters_named_by
+from nodetender.core.rules import MOST_HEARTBEATS, longest_wait
 from nodetender.settings import OUR_HOOK
 
 _TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
-# However many heartbeats come, AWS ends a hook after the lesser of these.
-_MOST_HEARTBEATS, _LONGEST_WAIT = 100, timedelta(hours=48)
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,13 @@ class Group:
             LifecycleHook(
                 hook["LifecycleHookName"],
                 hook["LifecycleTransition"] == _TERMINATING,
-                min(timedelta(seconds=hook.get("HeartbeatTimeout", 3600)) * _MOST_HEARTBEATS, _LONGEST_WAIT),
+                longest_wait(timedelta(seconds=hook.get("HeartbeatTimeout", 3600))),
             )
             for hook in found["LifecycleHooks"]
         ]
 
     def how_to_put_hook(self, must_last: timedelta, name: str = OUR_HOOK) -> str:
-        seconds = max(300, math.ceil(must_last.total_seconds() / _MOST_HEARTBEATS))
+        seconds = max(300, math.ceil(must_last.total_seconds() / MOST_HEARTBEATS))
         if any(key.startswith(CAPA_CLUSTER_TAG) for key in self.tags):
             # Its controller deletes every hook that the pool does not list.
             return (

@@ -16,7 +16,8 @@ KARPENTERS_TURN = timedelta(seconds=10)  # to begin its own drain, before we sta
 BUDGET_GIVES_WAY = timedelta(minutes=15)  # before maintenance starts
 REPLACEMENT_WAIT = timedelta(minutes=5)  # where the instance is needed back, but no deadline presses
 HOOK_OVERTIME = timedelta(hours=1)  # past `hook_timeout`, for held pods to stop one after another
-LONGEST_HOOK = timedelta(hours=48)  # AWS ends a hook after this, or after 100 heartbeat timeouts
+# AWS ends a hook after 48 hours or 100 heartbeat timeouts, whichever is less, however many heartbeats come.
+LONGEST_HOOK, MOST_HEARTBEATS = timedelta(hours=48), 100
 HOOK_MARGIN = timedelta(seconds=10)
 IGNORE = "nodetender.io/ignore"
 
@@ -63,11 +64,16 @@ def intents_for(reasons: Sequence[Notice], observed: Observed, policy: Policy) -
     return tuple(intent for reason in reasons for intent in rules[reason.kind](reason, observed, policy))
 
 
+def longest_wait(heartbeat_timeout: timedelta) -> timedelta:
+    """How long AWS lets a hook hold its instance."""
+    return min(LONGEST_HOOK, heartbeat_timeout * MOST_HEARTBEATS)
+
+
 def hook_terms(reason: Notice, observed: Observed, policy: Policy) -> Terms:
     """The instance waits for us, so nothing is rushed."""
     timeout = reason.time + policy.hook_timeout
     heartbeat_timeout = reason.hook and observed.heartbeat_timeouts.get(reason.hook.name)
-    aws_ends_it = reason.time + min(LONGEST_HOOK, (heartbeat_timeout or LONGEST_HOOK) * 100)
+    aws_ends_it = reason.time + longest_wait(heartbeat_timeout or LONGEST_HOOK)
     # A hook that we hear of late still gets its overtime.
     progress = observed.node.mark.progress if observed.node and observed.node.mark else None
     overtime_from = max(timeout, (progress and progress.drain_start) or timeout)
