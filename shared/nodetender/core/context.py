@@ -57,7 +57,8 @@ class PlanContext:
         mark = self.mark
         if not (mark and mark.progress):
             return None
-        # Only a cordon is left of it, as under a zonal shift, or an urgent reason takes over from it.
+        # Finished work is over in two cases: only its cordon is left, as under a zonal shift, or it was
+        # voluntary and an urgent reason has come since. A drain from here on gets its own start and outcome.
         is_over = not mark.progress.drain_start or (self.is_urgent and is_voluntary_work(mark))
         return None if mark.progress.finished and is_over and self.is_draining else mark.progress
 
@@ -137,7 +138,8 @@ def mark_in_force(work: Work, node: Node | None) -> Mark | None:
     own = node.mark
     carried = work.carried(own.requeue_owner if own else None)
     if carried and work.is_unrecorded:
-        # Voluntary reasons are never left unrecorded, and one may have been called off since.
+        # Voluntary work waits for its mark, so the Node's own list of voluntary reasons is the true one.
+        # Taking them from the copy could bring back one that has been called off since.
         unwritten = (reason for reason in carried.reasons if not reason.kind.row.is_voluntary)
         return carried.model_copy(
             update={"reasons": tuple(dict.fromkeys((*(own.reasons if own else ()), *unwritten)))}

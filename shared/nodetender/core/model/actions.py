@@ -19,9 +19,8 @@ class Action:
     needs: tuple["Action", ...] = field(default=(), kw_only=True, repr=False)  # these must have succeeded
     # These go first, whatever becomes of them, but they hold it up for two seconds at most.
     after: tuple["Action", ...] = field(default=(), kw_only=True, repr=False)
-    unless: "Action | None" = field(
-        default=None, kw_only=True, repr=False
-    )  # likewise; if it succeeds, this is skipped
+    # This one goes first in the same way. If it succeeds, this action is skipped.
+    unless: "Action | None" = field(default=None, kw_only=True, repr=False)
 
 
 class Order(TypedDict):

@@ -72,7 +72,8 @@ def merge(intents: Sequence[Intent]) -> Intent | None:
         return next(iter(intents), None)
     emptying = [one for one in intents if one.empties_node] or intents
     least = {field.name: min(getattr(one.terms, field.name) for one in emptying) for field in fields(Terms)}
-    # This one goes with its deadline: a warning leaves a PDB half its notice, also after `hook_timeout`.
+    # `last_call_from` comes from the intent with the earliest deadline, and need not be the least. So a
+    # warning that comes after `hook_timeout` has passed still leaves a PDB half of its notice.
     least["last_call_from"] = min((one.terms.deadline, one.terms.last_call_from) for one in emptying)[1]
     return replace(
         max(intents, key=_strength),

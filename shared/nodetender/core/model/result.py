@@ -12,7 +12,7 @@ from nodetender.core.model.requests import FollowUp
 
 T = TypeVar("T", bound=Action)
 
-PATIENCE = timedelta(seconds=2)  # of an action with those that it merely comes after
+PATIENCE = timedelta(seconds=2)  # the longest that an action waits for those in its `after` and `unless`
 
 
 class Cause(StrEnum):
@@ -143,7 +143,8 @@ class Applied:
             return Answer(Status.NOT_NEEDED)
         if unmet := next((needed for needed in action.needs if not self.is_done(needed)), None):
             return Answer(Status.SKIPPED, f"it needed to {unmet}")
-        # A report stands unless what it tells of was stale. A write is planned again in any case.
+        # Once any part of the plan is stale, every write that is left is skipped and planned again. A report
+        # is skipped only if an action that it comes after was itself stale or skipped.
         is_stale = any(
             self.status(one) in (Status.CONFLICT, Status.HOOK_ENDED, Status.SKIPPED) for one in action.after
         )

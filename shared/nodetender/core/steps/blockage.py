@@ -29,7 +29,7 @@ def with_blockage(context: PlanContext, progress: Progress | None, drain: Drain 
 
 def news(context: PlanContext, progress: Progress | None, finished: Finished | None) -> Blocked | None:
     """Only on the pass in which the drain gets stuck, or stops being so."""
-    # What was told is what the Node records. A follow-up's copy can be older.
+    # The Node's own mark says whether the drain has been reported as stuck. A follow-up's copy can be older.
     mark = context.observed.node.mark if context.observed.node else context.mark
     was_stuck, is_stuck = _if_stuck(mark.progress if mark else None), _if_stuck(progress)
     if is_stuck and context.intent and not was_stuck:

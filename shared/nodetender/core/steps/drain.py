@@ -140,7 +140,7 @@ def _situation(context: PlanContext, progress: Progress | None) -> Situation | N
         context.now,
         began,
         evicts_from=began if context.work.is_alone else began + EVICTION_DELAY,
-        # A first pass cordons, and what relies on that needs its patch.
+        # A first pass counts as cordoned: it sends the cordon, and actions that rely on it need that patch.
         is_cordoned=node.cordoned or not context.has_begun_draining,
         acts=context.mode is RunMode.ACT,
     )

@@ -33,8 +33,8 @@ def proofs(context: PlanContext) -> list[Heartbeat]:
 def heartbeats(
     context: PlanContext, drain: Drain | None, progress: Progress | None, *, is_owned_elsewhere: bool
 ) -> list[Heartbeat]:
-    # One goes before each delete, so that no PDB is overridden for a hook that has ended.
     has_news = any(not notice.is_live(context.now) for notice in context.work.notices)
+    # A heartbeat goes before each delete, so that no PDB is overridden for a hook that has ended.
     deletes = drain and any(verdict.do is Do.DELETE for _, verdict in drain.verdicts)
     if not (deletes or has_news or (not is_owned_elsewhere and is_heartbeat_due(context.work, context.now))):
         return []

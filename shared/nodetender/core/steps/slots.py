@@ -89,7 +89,8 @@ def _without_room(
     # It takes no slot, or thousands that give way together would fill the Lease.
     if any(_gives_way(intent, now) for intent in voluntary):
         return Admission(tuple(due))
-    # A slot that was lost must not undo what was begun. One that was yielded must.
+    # Work that has begun but holds no slot has lost it with the Lease, so it takes one again and goes on.
+    # A failed status check may instead have yielded its slot to maintenance, so it is undone and waits.
     if observed.node and is_voluntary_work(observed.node.mark) and not wanted.yields:
         return Admission(tuple(due), take=_taking(observed.lease, instance_id, wanted))
     return Admission(tuple(intent for intent in due if not intent.budgeted), waiting=voluntary[0])
