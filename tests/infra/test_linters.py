@@ -14,7 +14,8 @@ ACCEPTED = {
         "The KMS rights are held by an encryption context instead."
     ),
     f"AwsSolutions-IAM5[Resource::{AUTOSCALING}:autoScalingGroup:*:autoScalingGroupName/*]": (
-        "Groups come and go without a deploy, and these rights only end or extend a hook's wait."
+        "Groups come and go without a deploy. These rights end or extend a hook's wait. "
+        "The one that ends an instance is held by the group's tag."
     ),
     "AwsSolutions-L1": "The bundle's native code and bytecode are built for one Python version.",
 }
