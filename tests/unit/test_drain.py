@@ -76,6 +76,17 @@ def test_pods_with_no_controller_stay_on_an_instance_that_will_live_on(notice, l
     assert world.pod_names == left
 
 
+def test_a_pod_with_no_controller_outlasts_a_reboot_and_runs_until_a_later_retirements_lead_time():
+    world = World(pods=[a_pod("bare", owner=None), a_pod("report", owner="Job")])
+
+    world.tell(maintenance(due=NOON + 3 * HOUR), maintenance("reboot", NOON + HOUR, id="event-2"))
+    world.wait(2 * HOUR - MINUTE)
+    assert world.pod_names == {"bare"}
+
+    world.wait(2 * MINUTE)
+    assert world.pod_names == set()
+
+
 def test_a_warning_takes_the_pods_that_a_finished_rebalance_drain_left():
     world = World(pods=[a_pod("bare", owner=None)], rebalance="drain")
     world.tell(rebalance())

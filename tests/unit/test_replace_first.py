@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nodetender.core.model.actions import Delete, DeletePod, Evict, GiveBack, PatchNode, Release
+from nodetender.core.model.actions import Blocked, Delete, DeletePod, Evict, GiveBack, PatchNode, Release
 from nodetender.core.model.mark import Addition
 from nodetender.core.model.objects import PAUSED_ANNOTATION, Lease
 from nodetender.core.model.result import Answer, Status
@@ -17,6 +17,7 @@ from tests.unit.builders import (
     SECOND,
     a_deployment,
     a_pdb,
+    a_pod,
     maintenance,
     rebalance,
     warning,
@@ -181,31 +182,129 @@ def test_with_no_cordon_nothing_is_released():
     world.trouble = lambda write: Answer(Status.FAILED, "webhook") if isinstance(write, PatchNode) else None
 
     world.tell(warning())
-    world.wait(10 * SECOND)
+    world.wait(20 * SECOND)
 
     assert (world.done(Release), world.pod_names) == ([], set())
 
 
-def test_releases_that_get_no_answer_for_a_while_do_not_cost_the_replacement():
-    world = starting_in(20 * SECOND)
-    fails = lambda write: isinstance(write, Release) and world.now < NOON + 12 * SECOND  # noqa: E731
-    world.trouble = lambda write: Answer(Status.FAILED, "HTTP 500") if fails(write) else None
+def fail(world, kind, *, until=NOON + 100 * DAY, status=Status.FAILED):
+    answer = Answer(status, "the webhook is down")
+    world.trouble = lambda write: answer if isinstance(write, kind) and world.now < until else None
 
-    world.tell(warning())
+
+def warn(world):
+    world.tell(warning(at=world.now))
+
+
+@pytest.mark.parametrize("begin", [warn, World.scale_in])
+@pytest.mark.parametrize("kind", [PatchNode, Release])
+def test_a_cordon_or_release_that_fails_for_a_while_does_not_cost_the_replacement(begin, kind):
+    world = starting_in(20 * SECOND)
+    fail(world, kind, until=NOON + 12 * SECOND)
+
+    begin(world)
     world.wait(MINUTE)
 
     assert world.times_of(Evict)[0] >= world.times_of(Release)[0] + 20
 
 
-def test_a_warning_releases_a_pod_that_maintenance_had_given_back():
-    world = starting_in(DAY)
+@pytest.mark.parametrize("owned", [World, World.of_karpenter])
+def test_an_uncordon_by_hand_does_not_end_the_wait_for_a_replacement(owned):
+    world = starting_in(DAY, owned=owned)
     world.tell(maintenance())
     world.wait(12 * MINUTE)
 
-    world.tell(warning(at=world.now))
-    world.wait(10 * SECOND)
+    world.node_changes(cordoned=False)
+    world.wait(MINUTE)
 
+    assert (world.shows, world.pod_names) == ({"cordoned"}, {"web-0"})
+
+
+@pytest.mark.parametrize("take_over", [warn, World.scale_in])
+@pytest.mark.parametrize("after_minutes", [3, 8, 12])
+def test_a_reason_that_takes_over_from_maintenance_gives_a_replacement_its_time(take_over, after_minutes):
+    world = starting_in(DAY)
+    world.tell(maintenance())
+    world.wait(after_minutes * MINUTE)
+
+    take_over(world)
+    world.wait(80 * SECOND)
     assert (world.released, world.done(Evict)) == ({"web-0"}, [])
+
+    world.wait(20 * MINUTE)
+    assert (world.pod_names, world.done(DeletePod)) == (set(), [])
+
+
+def test_a_warning_does_not_cut_short_the_wait_that_a_hook_began():
+    world = starting_in(170 * SECOND)
+    world.scale_in()
+    world.wait(150 * SECOND)
+
+    warn(world)
+    world.wait(MINUTE)
+
+    assert world.times_of(Evict)[0] > 170
+
+
+def test_a_pod_that_came_late_for_maintenance_is_replaced_first_under_a_later_warning():
+    late = a_deployment("web", spec={"tolerations": [{"operator": "Exists"}]}, created=NOON + MINUTE)
+    world = World(pods=[a_pod("report", owner="Job")], workloads=late["workloads"])
+    world.tell(maintenance())
+    world.wait(MINUTE)
+    world.add(*late["pods"])
+    world.wait(10 * MINUTE)
+
+    warn(world)
+    world.wait(SECOND)
+
+    assert world.released == {"web-0"}
+
+
+def test_under_a_hook_a_pod_that_asks_not_to_be_disrupted_is_replaced_first_when_its_time_is_up():
+    given = a_deployment("web", annotations={DO_NOT_DISRUPT: "true"})
+    world = starting_in(20 * SECOND, given, hook_timeout="10m")
+
+    world.scale_in()
+    world.wait(12 * MINUTE)
+
+    assert world.times_of(Release) == [600]
+    assert (world.times_of(Evict)[0] >= 620, world.waiting_hooks) == (True, set())
+
+
+def test_a_release_that_keeps_failing_blocks_maintenance_until_the_lead_time_and_fails_no_message():
+    world = World(**a_deployment("web"))
+    fail(world, Release)
+
+    world.tell(maintenance(due=NOON + HOUR + 20 * MINUTE))
+    world.wait(19 * MINUTE)
+    assert [one.pods for one in world.done(Blocked)] == [{"shop/web-0": "the webhook is down"}]
+    assert (world.done(Evict), [redelivery for _, redelivery, _ in world.queue]) == ([], [None])
+
+    world.wait(3 * MINUTE)
+    assert world.pod_names == set()
+
+
+@pytest.mark.parametrize(("starts_in", "gone_by"), [(11 * MINUTE, 12 * MINUTE), (DAY, 21 * MINUTE)])
+def test_a_pod_that_cannot_be_given_back_is_still_evicted_when_it_may_go(starts_in, gone_by):
+    world = starting_in(starts_in)
+    fail(world, GiveBack, status=Status.REFUSED)
+
+    world.tell(maintenance(due=NOON + HOUR + 20 * MINUTE))
+    world.wait(gone_by - 90 * SECOND)
+    assert world.pod_names == {"web-0"}
+
+    world.wait(90 * SECOND)
+    assert world.pod_names == set()
+
+
+def test_a_replaced_pod_that_is_still_held_after_ten_minutes_is_given_back():
+    world = World(**a_deployment("web"), guarded=["web-0"])
+
+    world.tell(maintenance())
+    world.wait(11 * MINUTE)
+
+    assert world.times_of(GiveBack) == [601]
+    assert world.node.mark.progress.blocked == {"shop/web-0": "PodDisruptionBudget guard"}
 
 
 def test_a_pod_is_given_back_when_its_instance_outlives_the_warning():

@@ -53,14 +53,15 @@ class PlanContext:
 
     @property
     def earlier_progress(self) -> Progress | None:
-        """None also if that work has had its outcome, and a new reason now begins a drain of its own."""
-        mark = self.mark
-        if not (mark and mark.progress):
+        """What this pass carries on from."""
+        if not (progress := self.mark and self.mark.progress):
             return None
-        # Finished work is over in two cases: only its cordon is left, as under a zonal shift, or it was
-        # voluntary and an urgent reason has come since. A drain from here on gets its own start and outcome.
-        is_over = not mark.progress.drain_start or (self.is_urgent and is_voluntary_work(mark))
-        return None if mark.progress.finished and is_over and self.is_draining else mark.progress
+        # A drain begins afresh where only a cordon is left, as under a zonal shift, or where an urgent reason
+        # takes over from voluntary work. If that work has had its outcome, the new drain gets its own.
+        is_taken_over = self.is_urgent and is_voluntary_work(self.mark)
+        if not (self.is_draining and (is_taken_over or not progress.drain_start)):
+            return progress
+        return None if progress.finished else Progress(pods=progress.pods, excluded=progress.excluded)
 
     @property
     def has_begun_draining(self) -> bool:

@@ -6,7 +6,7 @@ from nodetender.core.model.actions import DeletePod, Heartbeat, PatchNode, Relea
 from nodetender.core.model.mark import Mark
 from nodetender.core.model.requests import Work
 from nodetender.core.model.result import Applied, Requeue, Result, Status
-from nodetender.core.steps.verdicts import RETRYING
+from nodetender.core.steps.situation import RETRYING
 
 
 def follow_up(work: Work, result: Result, applied: Applied, now: datetime) -> Requeue | None:
@@ -16,7 +16,7 @@ def follow_up(work: Work, result: Result, applied: Applied, now: datetime) -> Re
         return None
     unrecorded = any(isinstance(write, PatchNode) for write in unfinished)
     return planned.carrying(
-        mark=planned.request.mark and _with_answers(planned.request.mark, result, applied, now),
+        mark=planned.request.mark and _with_answers(planned.request.mark, applied, now),
         unrecorded=planned.request.unrecorded or unrecorded,
         heartbeat_due=_heartbeat_due(work, result, applied, now),
     )
@@ -37,22 +37,26 @@ def longest_back_off_seconds(work: Work, now: datetime) -> int | None:
 
 
 def _unfinished(result: Result, applied: Applied) -> list[Write]:
-    """A pod that was refused is left to the drain's next pass. Without a drain, there is none."""
+    """A refused pod, or a failed release, is left to the drain's next pass. With no drain there is none."""
     settled = {Status.DONE, Status.NOT_NEEDED, *([Status.REFUSED] if result.verdicts else [])}
+    releases = applied.turned_down(Release)
     return [
-        write for write in result.writes if not write.best_effort and applied.status(write) not in settled
+        write
+        for write in result.writes
+        if not (write.best_effort or applied.status(write) in settled or write in releases)
     ]
 
 
-def _with_answers(mark: Mark, result: Result, applied: Applied, now: datetime) -> Mark:
+def _with_answers(mark: Mark, applied: Applied, now: datetime) -> Mark:
     if not (progress := mark.progress):
         return mark
-    # A release that got no answer is tried again, but a doomed instance's pods cannot wait for long.
-    gives_up = result.if_unfinished and progress.drain_start and now > progress.drain_start + RETRYING
     tried = applied.turned_down(Release)
-    unreleased = {one.pod.key for one in tried if gives_up or applied.status(one) is Status.REFUSED}
+    retried = [one for one in tried if applied.status(one) is Status.FAILED and now <= one.retried_until]
+    unreleased = {one.pod.key for one in tried if one not in retried}
+    # Voluntary work retries until the lead time, which can be weeks away, so people must hear of it.
+    failing = {one.pod.key: applied.why(one) for one in retried if one.retried_until > now + RETRYING}
     update = {
-        "blocked": progress.blocked | applied.refused,
+        "blocked": progress.blocked | failing | applied.refused,
         "deleted": tuple(sorted({*progress.deleted, *(write.pod.key for write in applied.done(DeletePod))})),
         "not_replaceable": tuple(sorted({*progress.not_replaceable, *unreleased})),
     }

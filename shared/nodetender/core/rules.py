@@ -91,7 +91,9 @@ def hook_terms(reason: Notice, observed: Observed, policy: Policy) -> Terms:
 def _warning(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
     # Half the notice is the PDB's, so that an operator has time for a switchover.
     last_call_from = _half_way(reason.time, reason.due)
-    terms = Terms(reason.due, last_call_from, replacement_wait=reason.due - reason.time, goes_down=reason.due)
+    # Only the deadline cuts a replacement's time short.
+    wait = max(reason.due - reason.time, REPLACEMENT_WAIT)
+    terms = Terms(reason.due, last_call_from, replacement_wait=wait, goes_down=reason.due)
     drain = Intent(reason, Level.DRAIN, Evicts.EVERYTHING, terms=terms)
     if not observed.is_karpenters:
         return [drain]
@@ -187,7 +189,8 @@ def _voluntary(
     )
     if observed.is_karpenters:
         return Intent(reason, Level.CORDON, deletes_claims=True, terms=terms, budgeted=True)
-    return Intent(reason, Level.DRAIN, evicts, terms=terms, budgeted=True)
+    bare_until = NEVER if evicts is Evicts.REPLACEABLE else lead_time
+    return Intent(reason, Level.DRAIN, evicts, terms=replace(terms, bare_until=bare_until), budgeted=True)
 
 
 def _half_way(start: datetime, end: datetime) -> datetime:

@@ -103,9 +103,8 @@ class Api(Transport):
         return self.all(kind, NodeClaim)
 
     def replica_counts(self, namespace: str) -> dict[str, int]:
-        """How many pods each ReplicaSet wants. The empty ones, kept only for a rollback, are left out."""
-        rows = self._table(ReplicaSet, namespace, fieldSelector="status.replicas!=0")
-        return {row["Name"]: row["Desired"] for row in rows}
+        """How many pods each ReplicaSet wants, by name."""
+        return {row["Name"]: row["Desired"] for row in self._table(ReplicaSet, namespace)}
 
     def pods_on(self, node: Node, *, cached: bool) -> tuple[Pod, ...]:
         """The API server's cache is indexed by Node. Without it, every pod in the cluster may be read."""
@@ -227,10 +226,9 @@ class Api(Transport):
         if reply.status != 409:
             self._check(reply, "post an Event")
 
-    def _table(self, kind: type, namespace: str = "", **query: str) -> list[dict[str, Any]]:
+    def _table(self, kind: type, namespace: str = "") -> list[dict[str, Any]]:
         """The columns that `kubectl get -o wide` shows, from the API server's cache."""
-        query |= {"includeObject": "None", "resourceVersion": "0"}
-        path = _path(kind, namespace)
+        path, query = _path(kind, namespace), {"includeObject": "None", "resourceVersion": 0}
         reply = self.request("GET", path, query=query, accept=_TABLE, read_seconds=LIST_SECONDS)
         if reply.status == 404:
             return []

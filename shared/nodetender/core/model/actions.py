@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, ClassVar, TypedDict
 
+from nodetender.core.model.intent import AT_ONCE
 from nodetender.core.model.mark import Addition
 from nodetender.core.model.notices import Hook, Notice
 from nodetender.core.model.objects import Lease, Object
@@ -103,6 +104,7 @@ class PatchPod(PodWrite):
 
 @dataclass(frozen=True, eq=False)
 class Release(PatchPod):
+    retried_until: datetime = AT_ONCE  # if it fails after this, the pod is drained as any other
     verb = "release"
 
 

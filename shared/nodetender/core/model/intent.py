@@ -38,6 +38,7 @@ class Terms:
 
     jobs_until: datetime = AT_ONCE  # how long a Job's pod, or one with no controller, may run on
     protected_until: datetime = AT_ONCE  # likewise a pod that asks not to be disrupted
+    bare_until: datetime = AT_ONCE  # one with no controller outlasts both, if the instance lives on
 
     replacement_wait: timedelta = timedelta(0)  # zero if no pod is replaced first
     evicts_unreplaced_from: datetime = (

@@ -90,6 +90,10 @@ class Applied:
     def status(self, action: Action) -> Status | None:
         return answer.status if (answer := self.answers.get(action)) else None
 
+    def why(self, action: Action) -> str:
+        """Short enough for the mark to hold one for each pod."""
+        return self.answers[action].why[:160]
+
     def is_done(self, action: Action) -> bool:
         return self.status(action) is Status.DONE
 
@@ -109,10 +113,8 @@ class Applied:
     @property
     def refused(self) -> dict[str, str]:
         """What kept each pod from being evicted or deleted."""
-        return {
-            one.pod.key: self.answers[one].why[:160]
-            for one in (*self.turned_down(Evict), *self.turned_down(DeletePod))
-        }
+        turned_down = (*self.turned_down(Evict), *self.turned_down(DeletePod))
+        return {one.pod.key: self.why(one) for one in turned_down}
 
     @property
     def failed(self) -> dict[Write, str]:

@@ -140,8 +140,9 @@ def _situation(context: PlanContext, progress: Progress | None) -> Situation | N
         context.now,
         began,
         evicts_from=began if context.work.is_alone else began + EVICTION_DELAY,
-        # A first pass counts as cordoned: it sends the cordon, and actions that rely on it need that patch.
-        is_cordoned=node.cordoned or not context.has_begun_draining,
+        # A first pass, and voluntary work, count as cordoned: they send the cordon, and the actions that rely
+        # on it need that patch.
+        is_cordoned=node.cordoned or not context.has_begun_draining or context.is_voluntary,
         acts=context.mode is RunMode.ACT,
     )
 

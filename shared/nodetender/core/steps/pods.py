@@ -25,13 +25,14 @@ def pods_step(
         if verdict.do is Do.EVICT:
             yield Evict(pod, **evicting)
         elif verdict.do is Do.GIVE_BACK:
-            yield release.give_back(pod)
+            eviction = Evict(pod, **evicting) if verdict.evicts_first else None
+            yield from filter(None, (eviction, replace(release.give_back(pod), unless=eviction)))
         elif verdict.do is Do.REPLACE and (workload := situation.workload(pod)):
             evict_at = min(situation.stops_waiting(pod, context.now), context.now + LONGEST_RELEASE)
             patch = release.release(
                 pod, workload, evict_at, context.now, karpenter=context.observed.is_karpenters
             )
-            yield replace(patch, **releasing)
+            yield replace(patch, retried_until=situation.retries_until, **releasing)
         elif verdict.do is Do.DELETE:
             turn = (
                 (drain.turn,)

@@ -12,6 +12,7 @@ from nodetender.core.model.policy import Policy
 from nodetender.core.model.workloads import Workload, replica_set_key
 
 MARGIN = timedelta(seconds=5)  # for a delete to reach the kubelet
+RETRYING = timedelta(seconds=15)  # into a drain, for a call that replacing first needs and that fails
 DELETE_AT_DEADLINE = "nodetender.io/delete-at-deadline"
 
 
@@ -34,6 +35,11 @@ class Situation:
     @property
     def terms(self) -> Terms:
         return self.intent.terms
+
+    @property
+    def retries_until(self) -> datetime:
+        """From then on, a pod goes without its replacement if its cordon, read or release still fails."""
+        return max(self.began + RETRYING, self.terms.evicts_unreplaced_from)
 
     def workload(self, pod: Pod) -> Workload | None:
         """None if it could not be read."""
@@ -71,12 +77,13 @@ class Situation:
     def stops_waiting(self, pod: Pod, released: datetime) -> datetime:
         """When a pod that was released at that time is evicted without its replacement."""
         terms = self.terms
-        patience = (
-            terms.evicts_unreplaced_from
-            if released < terms.evicts_unreplaced_from
-            else released + terms.replacement_wait
-        )
-        return min(patience, terms.turns_from, _in_time_for(terms.goes_down, pod))
+        # A pod that maintenance released gets the whole wait of a warning or hook that has taken over.
+        since = max(released, self.began)
+        is_early = since < terms.evicts_unreplaced_from
+        patience = terms.evicts_unreplaced_from if is_early else since + terms.replacement_wait
+        # One that asked not to be disrupted is released only at `hook_timeout`, and waits past it.
+        hook_timeout = terms.turns_from if since < terms.turns_from else NEVER
+        return min(patience, hook_timeout, _in_time_for(terms.goes_down, pod))
 
 
 def may_delete(pod: Pod, policy: Policy) -> bool:

@@ -1,7 +1,7 @@
 """Each pod gets one verdict, from the first of an ordered list of named filters that has one for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -10,12 +10,11 @@ from nodetender.core.model.pods import Pod
 from nodetender.core.model.requests import LONGEST_PAUSE
 from nodetender.core.model.workloads import DO_NOT_DISRUPT, HASH_LABEL, ReleaseRecord, is_released
 from nodetender.core.steps import release
-from nodetender.core.steps.situation import Situation
+from nodetender.core.steps.situation import RETRYING, Situation
 
 STUCK = timedelta(minutes=1)  # past its grace period, a terminating pod is not worth waiting for
 LONGEST_RELEASE = timedelta(minutes=10)  # also how long a pod rests before it is released again
 REPLACEMENT_APPEARS = timedelta(seconds=10)
-RETRYING = timedelta(seconds=15)  # into a drain, for a release or a Deployment's read that gets no answer
 CRITICAL_LEAD = timedelta(minutes=10)  # before maintenance, from when critical pods wait for no other
 NO_REPLACEMENT = "no replacement became Ready"
 
@@ -35,6 +34,7 @@ class Verdict:
     why: str
     until: datetime = NEVER  # when time alone changes it
     release_again_at: datetime = NEVER  # for a pod that is given back
+    evicts_first: bool = False  # it is given back only if its eviction is refused
     holds_claim: bool = False  # a voluntary delete of the NodeClaim waits, since Karpenter would not
     serves: bool = False  # it awaits its replacement, so its Node stays in the load balancers
     is_late: bool = False  # it came after the drain began
@@ -86,16 +86,14 @@ def _released(pod: Pod, situation: Situation) -> Verdict | None:
 def _awaiting_replacement(pod: Pod, record: ReleaseRecord, situation: Situation) -> Verdict:
     workload, now = situation.workload(pod), situation.now
     evict_at, ends = situation.stops_waiting(pod, record.time), record.time + LONGEST_RELEASE
+    is_replaced = workload and release.is_replaced(pod, workload)
     if now >= ends:
-        return Verdict(
-            Do.GIVE_BACK,
-            NO_REPLACEMENT,
-            release_again_at=now + LONGEST_RELEASE,
-            holds_claim=True,
-            blocked_by=NO_REPLACEMENT,
-        )
-    if workload and release.is_replaced(pod, workload):
-        return Verdict(Do.EVICT, "its replacement is Ready", holds_claim=True)
+        over = Verdict(Do.GIVE_BACK, NO_REPLACEMENT, release_again_at=now + LONGEST_RELEASE, holds_claim=True)
+        if is_replaced or now >= evict_at:
+            return replace(over, why="its release is over, unless it can be evicted now", evicts_first=True)
+        return replace(over, blocked_by=NO_REPLACEMENT)
+    if is_replaced:
+        return Verdict(Do.EVICT, "its replacement is Ready", ends, holds_claim=True)
     # A controller that is merely slow, as in a storm, reports no failure, and waiting for it costs nothing.
     is_refused = workload and workload.replica_set and workload.replica_set.cannot_create_pods
     if (
@@ -151,6 +149,8 @@ def _left_to_finish(pod: Pod, situation: Situation) -> Verdict | None:
         why, until = "its work may finish", terms.jobs_until
     else:
         return None
+    if not pod.controller:
+        until = max(until, terms.bare_until)
     if situation.now >= until:
         return None
     stays = until == NEVER and not situation.intent.deletes_claims
@@ -182,7 +182,7 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
         )
     if situation.workload(pod):
         return Verdict(Do.REPLACE, "a replacement can start first", holds_claim=True, serves=True)
-    if now < max(situation.began + RETRYING, situation.terms.evicts_unreplaced_from):
+    if now < situation.retries_until:
         why = "its Deployment could not be read"
         blocked_by = why if now >= situation.began + RETRYING else None
         return Verdict(Do.WAIT, why, holds_claim=True, serves=True, blocked_by=blocked_by)
@@ -250,7 +250,7 @@ def _why_not_replaced(pod: Pod, situation: Situation) -> str | None:
         return why
     if not situation.policy.replace_first:
         return "the policy's replace_first is off"
-    if not situation.is_cordoned:
+    if not situation.is_cordoned and situation.now >= situation.retries_until:
         return "with no cordon, a replacement could land beside it"
     if pod.key in situation.progress.not_replaceable:
         return "its release, or its replacement, was refused"
