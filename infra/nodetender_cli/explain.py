@@ -10,6 +10,7 @@ from functools import partial
 
 from nodetender.core.model.objects import instance_id_in
 from nodetender.errors import Failure, SettingsError
+from nodetender.settings.file import names_in
 from nodetender_cli import terminal
 from nodetender_cli.log import Line, Log
 from nodetender_cli.session import CliSession
@@ -20,6 +21,7 @@ from nodetender_cli.times import stamp
 # Kubernetes makes up names without vowels, so `web` does not find the pods of `web-admin`.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _CONTROLLERS_ENDING = rf"-\d+|(-{_RANDOM}{{6,10}}|-\d+)?-{_RANDOM}{{5}}"
+_LONGEST_PREFIX = 58  # before the last five characters. The rest of a long name and its hash is cut off.
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,11 @@ def run(arguments: Namespace) -> bool:
     log, since = CliSession(arguments).log, datetime.now(UTC) - timedelta(days=arguments.days)
     with terminal.progress(f"Searching {arguments.days} days of {log.group}"):
         histories = _histories(log, subject, since)
+    clusters = names_in(arguments.cluster)
     stories = [
         Story(id, _last(lines, "cluster"), _last(lines, "node"), timeline(_eventful(lines)))
         for id, lines in histories.items()
-        if arguments.cluster in (None, *(line.get("cluster") for line in lines))
+        if not clusters or any(line.get("cluster") in clusters for line in lines)
     ]
     if not stories:
         raise Failure(f"no decision of the last {arguments.days} days names {subject}. See --days.")
@@ -64,7 +67,9 @@ def _histories(log: Log, subject: str, since: datetime) -> dict[str, list[Line]]
     """By instance: a Node's name can be reused, and a pod's can turn up on one Node after another."""
     if instance_id_in(subject) and (lines := log.of_instance(subject, since)):
         return {subject: lines}
-    naming = (line for line in log.search(subject, since) if line.get("instance") and _names(line, subject))
+    namespace, slash, name = subject.rpartition("/")
+    found = log.search(namespace + slash + name[:_LONGEST_PREFIX], since)
+    naming = (line for line in found if line.get("instance") and _names(line, subject))
     ids = list(dict.fromkeys(line["instance"] for line in naming))
     with ThreadPoolExecutor(4) as threads:
         return dict(zip(ids, threads.map(partial(log.of_instance, since=since), ids), strict=True))
@@ -74,11 +79,19 @@ def _names(line: Line, subject: str) -> bool:
     if subject == line.get("node") or f"delete NodeClaim {subject}" in line.get("actions", ()):
         return True
     namespace, _, name = subject.rpartition("/")
-    pod = re.compile(f"{namespace or '[a-z0-9-]+'}/{re.escape(name)}({_CONTROLLERS_ENDING})?")
+    pod = re.compile(f"{namespace or '[a-z0-9-]+'}/({_pod_names(name)})")
     # Several keys list pods, or map them to a cause or a fate.
     listed = (item for value in line.values() if isinstance(value, list | dict) for item in value)
     keys = (item.get("pod") if isinstance(item, dict) else item for item in listed)
     return any(isinstance(key, str) and pod.fullmatch(key) for key in keys)
+
+
+def _pod_names(name: str) -> str:
+    """A pattern for the pod of that name, or the pods of a workload of that name."""
+    prefix = f"{name}-"[:_LONGEST_PREFIX]
+    room = _LONGEST_PREFIX - len(prefix)
+    cut_short = [f"{re.escape(prefix)}({_RANDOM}|[0-9]){{{room}}}{_RANDOM}{{5}}"] if room <= 10 else []
+    return "|".join([f"{re.escape(name)}({_CONTROLLERS_ENDING})?", *cut_short])
 
 
 def _eventful(lines: list[Line]) -> list[Line]:

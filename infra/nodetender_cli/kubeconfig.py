@@ -14,12 +14,19 @@ from nodetender.kube.connection import Connection, trusting
 
 
 def contexts() -> dict[str, str]:
-    """The name of each context's cluster, by context, with the current one first."""
+    """The name of each context's cluster, by context."""
     try:
-        listed, current = _library.list_kube_config_contexts(_files())
-        return {one["name"]: _cluster_name(one["context"]["cluster"]) for one in (current, *listed)}
+        return {one["name"]: _cluster_name(one["context"]["cluster"]) for one in _merged()["contexts"]}
     except _UNREADABLE:
         return {}
+
+
+def current_context() -> str | None:
+    try:
+        current: str = _merged()["current-context"]
+    except _UNREADABLE:
+        return None
+    return current if current in contexts() else None
 
 
 def connect(context: str) -> Connection:
@@ -40,6 +47,11 @@ def connect(context: str) -> Connection:
         return (loaded.get_api_key_with_prefix("BearerToken") or "").removeprefix("Bearer ").strip()
 
     return Connection(loaded.host, tls, token, loaded.tls_server_name)
+
+
+def _merged() -> Any:
+    """The library's own list of contexts fails unless one of them is current."""
+    return _library.kube_config.KubeConfigMerger(_files()).config
 
 
 def _files() -> str:

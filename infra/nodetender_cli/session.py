@@ -160,6 +160,7 @@ class CliSession:
                     raise
                 terminal.note(f"Using default settings: {error}")
             else:
+                self._refuse_another_place(settings)
                 terminal.note(f"Using the settings in {settings_file.DEFAULT_PATH}.")
                 return Source.FILE, settings
         names = settings_file.names_in(self._named or self._guess_cluster())
@@ -244,7 +245,7 @@ class CliSession:
     def _guess_cluster(self) -> str:
         if self._context:
             return self._cluster_of(self._context)
-        if current := next(iter(kubeconfig.contexts()), None):
+        if current := kubeconfig.current_context():
             terminal.note(f"Using the kubeconfig's current context ({current}), with default settings.")
             self._context = current
             return self._cluster_of(current)

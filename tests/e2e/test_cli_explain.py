@@ -120,6 +120,19 @@ def test_a_workloads_name_finds_its_pods_and_not_its_neighbours(stack, ending):
     assert nodetender("explain", f"hop/{app}").status == 1
 
 
+@pytest.mark.parametrize("length", [46, 47, 52, 57, 63])
+def test_a_long_name_finds_the_pods_whose_names_kubernetes_cut_short(stack, length):
+    app, instance = builders.unique("adapter").ljust(length, "a"), builders.Instance()
+    pod = f"shop/{f'{app}-7d4b9c8f65-'[:58]}x7k2p"
+    line = {"message": "decision", "timestamp": datetime.now(UTC).isoformat(), "instance": instance.id}
+    line |= {"cluster": "red", "why": "a warning", "outcome": "done", "pods": [pod]}
+    stack.consumer.log.write(json.dumps(line | {"actions": [f"evict Pod {pod}"]}))
+
+    told = nodetender("explain", f"shop/{app}", "--cluster", "red,blue", "--json")
+
+    assert [story["instance"] for story in told.json] == [instance.id]
+
+
 def test_a_pod_of_a_fenced_node_is_found(stack, red):
     (instance, node), namespace = join(stack, red, ready=False), new_namespace(red)
     red.create(builders.pod(name_of(node), "queue-0", namespace))

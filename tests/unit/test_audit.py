@@ -13,6 +13,7 @@ from nodetender.core.model.observed import Instance, Observed
 from nodetender.core.model.pods import Pod, PodDisruptionBudget, Selector, Volume
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.workloads import HASH_LABEL, Deployment, ReplicaSet, Workload
+from nodetender_cli.audit.findings import Harm, findings
 from nodetender_cli.audit.layout import HEEDED, Layout, NodeClass, place
 from nodetender_cli.audit.reclaim import reclaim_each
 
@@ -113,6 +114,53 @@ def test_each_pod_fares_as_on_its_whole_node(seed):
         ]
         exact = [outline(pod.labels["app"], fate) for pod, fate in whole_node(name, pods, pdbs, workloads)]
         assert sorted(audited) == sorted(exact)
+
+
+def running(name, nodes, kind="StatefulSet", labels=(), **traits):
+    """A Ready pod on each of these Nodes, under the PDB that `harms` makes."""
+    traits = {
+        "owners": (Owner(kind=kind, name=name, uid=name, controller=True),),
+        "labels": {"tier": "db", **dict(labels)},
+        "conditions": (Condition(type="Ready", status="True"),),
+    } | traits
+    return [Pod(**named(f"{name}-{at}"), node_name=node, **traits) for at, node in enumerate(nodes)]
+
+
+def harms(pods, **pdb):
+    pdbs = [PodDisruptionBudget(**named("db"), selector=Selector(labels={"tier": "db"}), **pdb)] * bool(pdb)
+    layout = Layout(dict.fromkeys(NODES, NodeClass(a_node("a"), Policy())), pods=place(pods, pdbs))
+    return {(one.workload, one.harm): one.cure for one in findings(reclaim_each(layout, NOW))}
+
+
+@pytest.mark.parametrize(("grace_seconds", "is_hurt"), [(30, False), (100, True)])
+def test_a_stateful_sets_second_pod_on_a_node_waits_out_the_firsts_grace(grace_seconds, is_hurt):
+    found = harms(running("kafka", "aab", grace_seconds=grace_seconds), allowed=1, healthy=3, expected=3)
+
+    assert set(found) == (
+        {("shop/kafka", Harm.PAST_PDB), ("shop/kafka", Harm.SHORT_GRACE)} if is_hurt else set()
+    )
+    assert all(cure.startswith("spread") for cure in found.values())
+
+
+def test_a_lone_pod_goes_dark_although_it_waited_for_another_workload_under_its_pdb():
+    found = harms([*running("x", "a"), *running("y", "a")], allowed=1, healthy=2, expected=2)
+
+    assert set(found) == {("shop/x", Harm.DARK), ("shop/y", Harm.DARK)}
+
+
+def test_a_pdb_that_another_workloads_sick_pod_has_used_up_is_not_to_be_loosened():
+    pods = [*running("x", "ab"), *running("y", "c", conditions=())]
+
+    found = harms(pods, allowed=0, healthy=2, desired=2, expected=3)
+
+    assert "also those of other workloads" in found["shop/x", Harm.PAST_PDB]
+
+
+def test_neither_a_rollouts_canary_nor_a_pod_that_runs_to_an_end_goes_dark():
+    canary = running("web-new", "a", "ReplicaSet", {"rollouts-pod-template-hash": "new"})
+    stable = running("web-old", "bc", "ReplicaSet", {"rollouts-pod-template-hash": "old"})
+
+    assert harms([*canary, *stable, *running("build", "a", "Workflow", restart_policy="Never")]) == {}
 
 
 def test_no_verdict_reads_a_label_or_annotation_that_audit_overlooks():

@@ -58,10 +58,12 @@ def _harms(app: App, pods: Sequence[Reclaimed]) -> Iterator[tuple[Harm, str, str
 
 def _goes_dark(app: App, pods: Sequence[Reclaimed]) -> bool:
     ready = [one.fate for one in pods if one.pod.example.is_ready]
-    if app.kind == "Job" or not ready or len(ready) < app.ready:
+    runs_to_an_end = app.kind == "Job" or pods[0].pod.example.restart_policy != "Always"
+    if runs_to_an_end or not ready or len(ready) < app.ready:
         return False
-    # A pod that its PDB let go only after a while has outlasted the start of another.
-    return not any(fate.fate is How.EVICTED and (fate.replaced_first or fate.blocked_by) for fate in ready)
+    # A pod that its PDB let go only after a while has outlasted a sibling's replacement, if it has one.
+    evicted = [fate for fate in ready if fate.fate is How.EVICTED]
+    return not any(fate.replaced_first or (fate.blocked_by and len(ready) > 1) for fate in evicted)
 
 
 def _grace_given(one: Reclaimed) -> int:
@@ -97,6 +99,10 @@ def _cure_hold(app: App, one: Reclaimed) -> str:
         return "keep only one of those PDBs, since Kubernetes evicts no pod that has two"
     if app.ready < app.pods:
         return "get all of its pods Ready"
+    if any(pdb.allowed for pdb in one.pod.pdbs):
+        return f"spread the pods of {_pdbs(one)} over Nodes, with topologySpreadConstraints"
+    if any(pdb.healthy < pdb.expected for pdb in one.pod.pdbs):
+        return f"get all pods of {_pdbs(one)} Ready, also those of other workloads"
     return f"let {_pdbs(one)} allow a disruption, as with maxUnavailable: 1"
 
 

@@ -12,6 +12,8 @@ from nodetender.core.steps.verdicts import belongs_to_the_node
 
 # The labels and annotations of a pod that a verdict reads begin with one of these.
 HEEDED = ("nodetender.io/", "karpenter.sh/", "cluster-autoscaler.kubernetes.io/", "cluster.x-k8s.io/")
+# Each names a ReplicaSet by adding the hash that it gives the pods as this label. A Rollout is Argo's.
+_OWNERS_OF_REPLICA_SETS = {HASH_LABEL: "Deployment", "rollouts-pod-template-hash": "Rollout"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +80,19 @@ def place(pods: Iterable[Pod], pdbs: Iterable[PodDisruptionBudget]) -> dict[str,
 def _app_of(pod: Pod) -> tuple[str, str]:
     if not (owner := pod.controller):
         return "Pod", pod.key
-    ending = f"-{pod.labels.get(HASH_LABEL)}"
-    if owner.kind == "ReplicaSet" and owner.name.endswith(ending):
-        return "Deployment", f"{pod.namespace}/{owner.name.removesuffix(ending)}"
+    for label, kind in _OWNERS_OF_REPLICA_SETS.items():
+        if owner.kind == "ReplicaSet" and owner.name.endswith(ending := f"-{pod.labels.get(label)}"):
+            return kind, f"{pod.namespace}/{owner.name.removesuffix(ending)}"
     return owner.kind, f"{pod.namespace}/{owner.name}"
 
 
 def _traits(pod: Pod) -> tuple[Hashable, ...]:
-    """With its readiness, all that a verdict reads of a pod that was there before the warning."""
+    """With its readiness, all that is read of a pod that was there before the warning."""
     owner = pod.controller
     return (
         owner and owner.kind,
         pod.phase,
+        pod.restart_policy,
         pod.grace_seconds,
         pod.priority,
         pod.mounts_a_claim,

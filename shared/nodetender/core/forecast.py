@@ -24,6 +24,7 @@ class How(StrEnum):
     DELETED = "deleted"
     BLOCKED = "blocked"
     STAYS = "stays"
+    STOPPING = "stopping"  # it had been told already
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ def forecast(
         ),
         SimulatedPods(pods, observed.workloads, observed.pdbs or ()),
     )
+    world.pods.let_stop(now)
     mark = observed.node.mark if observed.node else None
     world.waiting_hooks = {
         one.waiting_hook for one in (*notices, *(mark.reasons if mark else ())) if one.waiting_hook
@@ -83,7 +85,7 @@ def _next_time_that_matters(world: Simulator) -> datetime | None:
 
 
 def _fate(pod: Pod, passes: Sequence[Pass]) -> Fate:
-    fate = Fate(pod.key, How.STAYS, "stay: no pod is asked to leave")
+    fate = Fate(pod.key, How.STOPPING if pod.deletion else How.STAYS, "stay: no pod is asked to leave")
     for one in passes:
         fate = replace(fate, why=one.result.verdicts.get(pod.key, fate.why))
         if refusal := one.applied.refused.get(pod.key):

@@ -17,6 +17,7 @@ from nodetender.core.model.workloads import Workload, is_released, replica_set_k
 
 T = TypeVar("T", bound=Object)
 
+_LONGEST_STOP_SECONDS = 86400  # Kubernetes takes a grace that no date can hold
 _READY = (Condition(type="Ready", status="True"),)
 
 
@@ -33,7 +34,9 @@ class SimulatedPods:
         self._recovers: list[tuple[datetime, str]] = []  # when an evicted pod's PDB allows another
 
     def time_to_stop(self, pod: Pod, grace_seconds: int) -> timedelta:
-        return timedelta(seconds=1)
+        """A StatefulSet replaces a pod only once it is gone, so its PDB is short for the whole grace."""
+        is_stateful = pod.controller and pod.controller.kind == "StatefulSet"
+        return timedelta(seconds=max(1, min(grace_seconds, _LONGEST_STOP_SECONDS)) if is_stateful else 1)
 
     def time_to_start(self, pod: Pod) -> timedelta:
         return timedelta(seconds=1)
@@ -42,6 +45,14 @@ class SimulatedPods:
     def next_change(self) -> datetime | None:
         times = (*self._stops.values(), *(time for time, _ in (*self._starts.values(), *self._recovers)))
         return min(times, default=None)
+
+    def let_stop(self, now: datetime) -> None:
+        """The pods that were told before the simulation began stop within their grace."""
+        for pod in self.here.values():
+            if pod.deletion and pod.deletion >= now:
+                self._stops[pod.key] = pod.deletion
+                short = (pdb for pdb in self._covering(pod) if pod.controller and pdb.healthy < pdb.expected)
+                self._recovers += [(pod.deletion, pdb.key) for pdb in short]
 
     def shown_in(self, observed: Observed) -> Observed:
         pods = tuple(self.here.values())

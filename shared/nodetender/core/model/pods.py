@@ -32,6 +32,7 @@ class Pod(Object):
     writers: tuple[Writer, ...] = Field((), validation_alias=AliasPath("metadata", "managedFields"))
     grace_seconds: int = Field(30, validation_alias=AliasPath("spec", "terminationGracePeriodSeconds"))
     node_name: str = Field("", validation_alias=AliasPath("spec", "nodeName"))
+    restart_policy: str = Field("Always", validation_alias=AliasPath("spec", "restartPolicy"))
     priority: int = Field(0, validation_alias=AliasPath("spec", "priority"))
     volumes: tuple[Volume, ...] = Field((), validation_alias=AliasPath("spec", "volumes"))
     tolerations: tuple[Toleration, ...] = Field((), validation_alias=AliasPath("spec", "tolerations"))
@@ -105,6 +106,7 @@ class PodDisruptionBudget(Named):
     unhealthy_policy: str = Field("", validation_alias=AliasPath("spec", "unhealthyPodEvictionPolicy"))
     allowed: int = Field(0, validation_alias=AliasPath("status", "disruptionsAllowed"))
     healthy: int = Field(0, validation_alias=AliasPath("status", "currentHealthy"))
+    expected: int = Field(0, validation_alias=AliasPath("status", "expectedPods"))
     desired: int = Field(0, validation_alias=AliasPath("status", "desiredHealthy"))
 
     def covers(self, pod: Pod) -> bool:
