@@ -219,11 +219,12 @@ def test_when_every_worker_is_warned_and_karpenter_never_begins_we_drain_in_its_
 def test_a_reservation_warning_keeps_to_the_time_that_it_gives(world):
     instance, node = world.plain_node()
     guarded = world.guarded_pod(node, "api-1")
+    warned = world.stop_clock()
 
-    world.send(events.reservation_warning(instance.id, world.now() + timedelta(seconds=60)))
-    world.wait(18)
+    world.send(events.reservation_warning(instance.id, warned + timedelta(seconds=60), time=warned))
+    world.wait(28)
     assert not world.is_going(guarded)
-    world.wait(12)
+    world.wait(4)
 
     assert world.is_going(guarded)
 
