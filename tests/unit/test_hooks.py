@@ -8,7 +8,19 @@ from nodetender.core.model.actions import Complete, DeletePod, Evict, Finished, 
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import PAUSED_ANNOTATION, Lease
 from nodetender.core.model.result import Answer, Status
-from tests.unit.builders import HOOK, HOUR, MINUTE, NOON, SECOND, a_node, a_pod, hook, state_change, warning
+from tests.unit.builders import (
+    HOOK,
+    HOUR,
+    MINUTE,
+    NOON,
+    SECOND,
+    a_node,
+    a_pdb,
+    a_pod,
+    hook,
+    state_change,
+    warning,
+)
 from tests.unit.world import World
 
 TO_WARM_POOL = HOOK.model_copy(update={"to_warm_pool": True})
@@ -160,6 +172,42 @@ def test_an_instance_that_outlives_its_hook_is_undone():
     world.wait(16 * MINUTE, sweeping=True)
 
     assert world.node == a_node()
+
+
+def held_brokers(count, stop_in):
+    pods = [a_pod(f"broker-{n}", owner="StatefulSet", grace=300, labels={"app": "b"}) for n in range(count)]
+    world = World(pods=pods, pdbs=[a_pdb("b")], hook_timeout="10m")
+    world.stops_in |= {pod.name: stop_in for pod in pods}
+    return world
+
+
+def test_a_hook_that_went_into_overtime_keeps_its_cordon_for_five_minutes_after_it_ends():
+    world = held_brokers(2, 200 * SECOND)
+    world.scale_in()
+
+    world.wait(21 * MINUTE, sweeping=True)
+    assert (world.waiting_hooks, world.node.cordoned) == (set(), True)
+
+    world.wait(3 * MINUTE, sweeping=True)
+    assert world.node == a_node()
+
+
+@pytest.mark.parametrize("sweeps_first", [False, True])
+def test_a_long_pause_does_not_use_up_the_time_in_which_held_pods_stop_in_turn(sweeps_first):
+    world = held_brokers(3, 200 * SECOND)
+    world.scale_in()
+    world.wait(10 * SECOND)
+    world.lease = Lease(annotations={PAUSED_ANNOTATION: "now"})
+    world.wait(80 * MINUTE)
+
+    world.lease = Lease()
+    if sweeps_first:
+        world.sweep()
+    world.wait(15 * MINUTE)
+
+    first, second, third = world.times_of(DeletePod)
+    assert min(second - first, third - second) >= 200
+    assert ({one.grace_seconds for one in world.done(DeletePod)}, world.waiting_hooks) == ({300}, set())
 
 
 def test_an_instance_waits_cordoned_in_a_warm_pool_until_it_is_in_service_again():

@@ -4,11 +4,21 @@ from dataclasses import replace
 
 import pytest
 
-from nodetender.core.model.actions import Blocked, Delete, DeletePod, Evict, GiveBack, PatchNode, Release
+from nodetender.core.model.actions import (
+    Blocked,
+    Delete,
+    DeletePod,
+    Evict,
+    Finished,
+    GiveBack,
+    PatchNode,
+    Release,
+)
 from nodetender.core.model.mark import Addition
 from nodetender.core.model.objects import PAUSED_ANNOTATION, Lease
 from nodetender.core.model.result import Answer, Status
 from nodetender.core.model.workloads import DO_NOT_DISRUPT
+from nodetender.core.steps.verdicts import NO_REPLACEMENT
 from tests.unit.builders import (
     DAY,
     HOUR,
@@ -144,11 +154,13 @@ def test_a_pause_gives_the_pod_back():
     assert (world.released, world.done(Evict)) == (set(), [])
 
 
-def test_a_released_pod_whose_deployment_is_gone_is_ended_past_its_pdb():
+@pytest.mark.parametrize("pause", [None, "now"])
+def test_a_released_pod_whose_deployment_is_gone_is_ended_past_its_pdb(pause):
     world = starting_in(DAY, pdbs=[a_pdb("web")])
     world.tell(maintenance())
     world.wait(MINUTE)
 
+    world.lease = world.lease.setting(PAUSED_ANNOTATION, pause)
     world.pods.workloads = {
         key: replace(one, deployment=None, replica_set=None) for key, one in world.pods.workloads.items()
     }
@@ -221,7 +233,7 @@ def test_an_uncordon_by_hand_does_not_end_the_wait_for_a_replacement(owned):
 
 
 @pytest.mark.parametrize("take_over", [warn, World.scale_in])
-@pytest.mark.parametrize("after_minutes", [3, 8, 12])
+@pytest.mark.parametrize("after_minutes", [3, 8, 9.8, 12])
 def test_a_reason_that_takes_over_from_maintenance_gives_a_replacement_its_time(take_over, after_minutes):
     world = starting_in(DAY)
     world.tell(maintenance())
@@ -315,6 +327,30 @@ def test_a_pod_is_given_back_when_its_instance_outlives_the_warning():
     world.wait(8 * MINUTE)
 
     assert (world.released, world.node.cordoned) == (set(), False)
+
+
+def test_a_pod_that_still_served_when_its_node_vanished_is_not_counted_as_evicted():
+    given = a_deployment("web")
+    world = starting_in(DAY, given | {"pods": [*given["pods"], a_pod("api")]})
+    world.tell(warning())
+    world.wait(30 * SECOND)
+
+    world.node = None
+    world.wait(MINUTE)
+
+    assert [(one.result, one.evicted) for one in world.done(Finished)] == [("gone", 1)]
+
+
+def test_a_blocked_drain_names_what_holds_it_now_and_says_when_a_hook_takes_over():
+    world = starting_in(DAY)
+    fail(world, Release, until=NOON + MINUTE)
+    world.tell(maintenance())
+    world.wait(17 * MINUTE)
+
+    world.scale_in()
+
+    stuck, ended = world.done(Blocked)
+    assert (stuck.pods, ended.taken_over_by.kind) == ({"shop/web-0": NO_REPLACEMENT}, "hook")
 
 
 def test_a_pod_is_given_back_when_the_mark_is_lost():

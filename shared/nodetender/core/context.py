@@ -1,7 +1,7 @@
 """What one pass has settled before any step compares an object: the reasons, and the intent."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from nodetender.core.evidence import Evidence, weigh
@@ -17,11 +17,13 @@ from nodetender.core.model.observed import NoInstance, Observed
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.requests import Work
 from nodetender.core.model.result import RunMode
-from nodetender.core.owner import as_recorded
+from nodetender.core.owner import as_recorded, is_overdue
 from nodetender.core.phase import Phase, phase_of
 from nodetender.core.rules import intents_for, left_alone
 from nodetender.core.steps.node import level_of
 from nodetender.core.steps.slots import Admission, admit, is_voluntary_work
+
+INTERRUPTION = timedelta(minutes=5)  # with no pass that acts; more than a lost follow-up explains
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,20 @@ class PlanContext:
         # A drain begins afresh where only a cordon is left, as under a zonal shift, or where an urgent reason
         # takes over from voluntary work. If that work has had its outcome, the new drain gets its own.
         is_taken_over = self.is_urgent and is_voluntary_work(self.mark)
-        if not (self.is_draining and (is_taken_over or not progress.drain_start)):
-            return progress
-        return None if progress.finished else Progress(pods=progress.pods, excluded=progress.excluded)
+        is_new = self.is_draining and (is_taken_over or not progress.drain_start)
+        if progress.finished:
+            return None if is_new else progress
+        afresh = Progress(pods=progress.pods, excluded=progress.excluded, deleted=progress.deleted)
+        return afresh if is_new or self._has_lost_overtime else progress
+
+    @property
+    def _has_lost_overtime(self) -> bool:
+        """A hook's overtime runs from its drain's start, and a pause or an outage must not use it up.
+
+        Or `resume`, three hours into a hook, would delete all of a PDB's pods at once, with 5 s of grace.
+        """
+        is_overtime = self.intent and self.now >= self.intent.terms.turns_from
+        return bool(is_overtime and self.mark and is_overdue(self.mark, self.now - INTERRUPTION))
 
     @property
     def has_begun_draining(self) -> bool:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from nodetender.core.model.actions import DeletePod, Heartbeat, PatchNode, Release, Write
+from nodetender.core.model.actions import DeletePod, Evict, Heartbeat, PatchNode, Release, Write
 from nodetender.core.model.mark import Mark
 from nodetender.core.model.requests import Work
 from nodetender.core.model.result import Applied, Requeue, Result, Status
@@ -54,8 +54,11 @@ def _with_answers(mark: Mark, applied: Applied, now: datetime) -> Mark:
     retried = [one for one in tried if applied.status(one) is Status.FAILED and now <= one.retried_until]
     unreleased = {one.pod.key for one in tried if one not in retried}
     # Voluntary work retries until the lead time, which can be weeks away, so people must hear of it.
-    failing = {one.pod.key: applied.why(one) for one in retried if one.retried_until > now + RETRYING}
+    is_lasting = progress.drain_start and now > progress.drain_start + RETRYING
+    failing = {one.pod.key: applied.why(one) for one in retried if is_lasting}
+    told = {one.pod.key for one in (*applied.done(Evict), *applied.done(DeletePod))}
     update = {
+        "untold": max(0, progress.untold - len(told)),
         "blocked": progress.blocked | failing | applied.refused,
         "deleted": tuple(sorted({*progress.deleted, *(write.pod.key for write in applied.done(DeletePod))})),
         "not_replaceable": tuple(sorted({*progress.not_replaceable, *unreleased})),

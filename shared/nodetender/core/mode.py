@@ -1,8 +1,9 @@
 """What dry run and pause mean for a write. Every call to a cluster or to AWS asks `is_real` first."""
 
-from nodetender.core.model.actions import CompleteLaunch, GiveBack, Heartbeat, PatchNode, Write
+from nodetender.core.model.actions import CompleteLaunch, Heartbeat, PatchNode, PodWrite, Write
 from nodetender.core.model.policy import Mode
 from nodetender.core.model.result import Result, RunMode
+from nodetender.core.model.workloads import is_released
 
 
 def run_mode(*modes: Mode, paused: bool) -> RunMode:
@@ -13,7 +14,8 @@ def run_mode(*modes: Mode, paused: bool) -> RunMode:
 
 def is_real(write: Write, mode: RunMode) -> bool:
     """Any other is sent with `dryRun=All` if it is for Kubernetes, so that a missing right shows."""
-    if isinstance(write, GiveBack):  # a pod is never left without its owner
+    # A pod is never left without its owner: it is given back or, if that owner is gone, ended.
+    if isinstance(write, PodWrite) and is_released(write.pod):
         return True
     if mode is RunMode.PAUSED:
         # A launch hook that is not answered can end a healthy instance.

@@ -51,7 +51,7 @@ def outcome(context: PlanContext, progress: Progress | None, drain: Drain | None
     return Finished(
         result,
         intent.reason if intent else (context.mark or context).reasons[0],
-        evicted=max(0, tally.pods - len({*_not_told(context, tally, drain), *tally.deleted})),
+        evicted=_evicted(context, tally, drain),
         blocked=tally.blocked,
         deleted=tally.deleted,
         seconds_left=int((ends - context.now).total_seconds()) if ends < NEVER else None,
@@ -84,6 +84,13 @@ def _outcome_without_node(context: PlanContext) -> Outcome | None:
     # deletes the Node and reports the outcome. The recheck, which watched no drain, must not report another.
     hook_waits = any(reason.waiting_hook for reason in context.reasons)
     return Outcome.GONE if has_begun_draining(context.mark) and not hook_waits else None
+
+
+def _evicted(context: PlanContext, tally: Progress, drain: Drain | None) -> int:
+    others = len({*_not_told(context, tally, drain), *tally.deleted})
+    if context.observed.pods is None:  # as when the Node is gone, so the last pass's count stands
+        others = max(others, tally.untold + len(tally.deleted))
+    return max(0, tally.pods - others)
 
 
 def _not_told(context: PlanContext, tally: Progress, drain: Drain | None) -> list[str]:

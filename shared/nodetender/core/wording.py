@@ -82,6 +82,8 @@ def _why_nothing_is_due(context: PlanContext) -> str:
 
 def blockage_in_words(blocked: Blocked) -> str:
     how = "no longer blocked" if blocked.has_ended else f"blocked since {clock(blocked.since)}"
+    if blocked.taken_over_by:
+        how = f"taken over by the {describe(blocked.taken_over_by)}. It was blocked"
     return f"The drain for the {describe(blocked.reason)} is {how} by {_with_causes(blocked.pods)}"
 
 

@@ -25,9 +25,9 @@ class Facts:
 
     def of(self, family: Family) -> list[Notice]:
         """The family's notices that could be reasons, recorded ones first, less those that a start ended."""
-        ended = self.observed.ended_hooks
+        ended, over = self.observed.ended_hooks, {"over": True, "end": self.now.replace(microsecond=0)}
         told = (
-            notice.model_copy(update={"over": True}) if notice.hook in ended else notice
+            notice.model_copy(update=over) if notice.waiting_hook in ended else notice
             for notice in (*self.recorded, *self.notices)
             if notice.kind.row.family is family and notice.kind.row.event_reason
         )

@@ -7,9 +7,8 @@ from nodetender.core.model.kinds import Family, Kind
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.policy import Policy
 
-TRUSTED_WITHOUT_HEARTBEAT = timedelta(
-    minutes=2
-)  # an event this young is hardly an old copy, and counts if no proof can be had
+# An event this young is hardly an old copy, and counts if no proof can be had.
+TRUSTED_WITHOUT_HEARTBEAT = timedelta(minutes=2)
 
 
 def holding(facts: Facts) -> list[Notice]:
@@ -29,5 +28,5 @@ def holding(facts: Facts) -> list[Notice]:
 def expiry(reason: Notice, policy: Policy) -> datetime | None:
     # An instance can wait in a warm pool, running, for as long as its group likes.
     if reason.hook and reason.over and not reason.hook.to_warm_pool:
-        return reason.time + policy.hook_timeout + OVERSTAY
+        return max(reason.time + policy.hook_timeout, reason.end or reason.time) + OVERSTAY
     return None

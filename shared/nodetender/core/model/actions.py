@@ -213,6 +213,7 @@ class Blocked(Report):
     pods: dict[str, str]  # each with what holds it
     since: datetime
     has_ended: bool = False
+    taken_over_by: Notice | None = None  # a warning or hook, under which the pods may still be held
 
 
 class Outcome(StrEnum):

@@ -27,7 +27,8 @@ class Progress(Value):
 
     drain_start: Time | None = None
     pods: int = 0  # the most that any pass found still to leave
-    blocked: dict[str, str] = Field(default_factory=dict)  # pod -> what refused its eviction
+    untold: int = 0  # of those, how many had not been told to stop when the last pass ended
+    blocked: dict[str, str] = Field(default_factory=dict)  # pod -> what refused its eviction, or holds it
     blocked_since: Time | None = None  # where there is no deadline
     stuck: bool = False  # it has been blocked for too long, and that has been reported
     deleted: tuple[str, ...] = ()  # at the deadline
@@ -69,11 +70,11 @@ class Mark(Value):
         return reasons
 
     def says_the_same_as(self, other: Self) -> bool:
-        """Who comes back when, the count of pods and the wording of a refusal are not worth a write."""
+        """Who comes back when, the counts of pods and the wording of a refusal are not worth a write."""
 
         def gist(mark: Self) -> object:
             progress = mark.progress and (
-                dict(mark.progress) | {"pods": 0, "blocked": set(mark.progress.blocked)}
+                dict(mark.progress) | {"pods": 0, "untold": 0, "blocked": set(mark.progress.blocked)}
             )
             return mark.says, mark.reasons, mark.added, mark.karpenter, mark.last_report, progress
 

@@ -26,7 +26,7 @@ class Notice(Value):
     time: Time
     event_id: Text = ""
     deadline: Time | None = None  # when the instance goes down, for a warning or maintenance
-    end: Time | None = None  # of the maintenance window, or of the Capacity Block
+    end: Time | None = None  # of the maintenance window, the Capacity Block or the hook's wait
     maintenance_id: Text = ""
     about: Text = ""  # which Capacity Block, or which status checks
     hook: Hook | None = None

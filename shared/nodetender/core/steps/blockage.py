@@ -36,9 +36,9 @@ def news(context: PlanContext, progress: Progress | None, finished: Finished | N
         return Blocked(context.intent.reason, _blocked(is_stuck), is_stuck.blocked_since or context.now)
     # With no Node to record it on, only the pass that reports the outcome may say so.
     if mark and was_stuck and not is_stuck and (context.observed.node or finished):
-        return Blocked(
-            mark.reasons[0], _blocked(was_stuck), was_stuck.blocked_since or context.now, has_ended=True
-        )
+        urgent = next((reason for reason in context.reasons if reason.is_live(context.now)), None)
+        since = was_stuck.blocked_since or context.now
+        return Blocked(mark.reasons[0], _blocked(was_stuck), since, has_ended=True, taken_over_by=urgent)
     return None
 
 

@@ -62,9 +62,10 @@ class Drain:
         # Our condition on a pod tells of its delete even if the follow-up that knew of it was lost.
         deleted = {*earlier.deleted, *(pod.key for pod, _ in self.verdicts if pod.was_deleted_by_us)}
         present = {pod.key for pod, _ in remaining if not pod.deletion}
-        blocked = {pod.key: one.blocked_by for pod, one in remaining if one.blocked_by} | earlier.blocked
+        blocked = earlier.blocked | {pod.key: one.blocked_by for pod, one in remaining if one.blocked_by}
         update = {
             "pods": max(earlier.pods, len(remaining)),
+            "untold": len(present),
             "blocked": {pod: cause for pod, cause in blocked.items() if pod in present or pod in deleted},
             "deleted": tuple(sorted(deleted)),
             "emptied": earlier.emptied or (self.situation.now if self.is_done else None),

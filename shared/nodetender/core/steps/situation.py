@@ -74,11 +74,9 @@ class Situation:
         left = max(self.terms.deadline - MARGIN - self.now, MARGIN)
         return max(1, min(pod.grace_seconds, math.ceil(left.total_seconds())))
 
-    def stops_waiting(self, pod: Pod, released: datetime) -> datetime:
-        """When a pod that was released at that time is evicted without its replacement."""
+    def stops_waiting(self, pod: Pod, since: datetime) -> datetime:
+        """When a released pod that has waited since then is evicted without its replacement."""
         terms = self.terms
-        # A pod that maintenance released gets the whole wait of a warning or hook that has taken over.
-        since = max(released, self.began)
         is_early = since < terms.evicts_unreplaced_from
         patience = terms.evicts_unreplaced_from if is_early else since + terms.replacement_wait
         # One that asked not to be disrupted is released only at `hook_timeout`, and waits past it.

@@ -85,7 +85,9 @@ def _released(pod: Pod, situation: Situation) -> Verdict | None:
 
 def _awaiting_replacement(pod: Pod, record: ReleaseRecord, situation: Situation) -> Verdict:
     workload, now = situation.workload(pod), situation.now
-    evict_at, ends = situation.stops_waiting(pod, record.time), record.time + LONGEST_RELEASE
+    # A pod that maintenance released gets the whole wait of a warning or hook that has taken over.
+    since = max(record.time, situation.began)
+    evict_at, ends = situation.stops_waiting(pod, since), since + LONGEST_RELEASE
     is_replaced = workload and release.is_replaced(pod, workload)
     if now >= ends:
         over = Verdict(Do.GIVE_BACK, NO_REPLACEMENT, release_again_at=now + LONGEST_RELEASE, holds_claim=True)
