@@ -233,14 +233,25 @@ def test_with_no_stack_the_cluster_is_the_current_contexts(stack, red, blue, mon
     assert (is_paused(red), is_paused(blue)) == (True, False)
 
 
-def test_a_context_may_run_a_plugin_and_needs_no_aws(blue, tmp_path, monkeypatch):
+def test_with_no_stack_here_a_file_for_another_place_pauses_nothing(stack, red, monkeypatch):
+    monkeypatch.setattr(stack.aws, "stacks", [])
+
+    done = nodetender("pause", settings={"clusters": ["red"], "region": "eu-west-1"})
+
+    assert (done.status, "eu-west-1" in done.error, is_paused(red)) == (2, True, False)
+
+
+@pytest.mark.parametrize("current", ["", "deleted"])
+def test_a_context_may_run_a_plugin_and_needs_neither_aws_nor_a_current_one(
+    blue, tmp_path, monkeypatch, current
+):
     arn = "arn:aws:eks:us-east-1:123456789012:cluster/blue"
     config = yaml.safe_load(kubeconfig.render(blue.admin_context._replace(name=arn)))
     version = "client.authentication.k8s.io/v1"
     credential = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": blue.admin_token}}
     plugin = {"apiVersion": version, "command": "echo", "args": [json.dumps(credential)]}
     config["users"][0]["user"] = {"exec": plugin}
-    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    (tmp_path / "config").write_text(yaml.safe_dump(config | {"current-context": current}))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
     for name in ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)

@@ -132,13 +132,11 @@ def harms(pods, **pdb):
     return {(one.workload, one.harm): one.cure for one in findings(reclaim_each(layout, NOW))}
 
 
-@pytest.mark.parametrize(("grace_seconds", "is_hurt"), [(30, False), (100, True)])
-def test_a_stateful_sets_second_pod_on_a_node_waits_out_the_firsts_grace(grace_seconds, is_hurt):
+@pytest.mark.parametrize(("grace_seconds", "hurt"), [(30, []), (100, [Harm.PAST_PDB, Harm.SHORT_GRACE])])
+def test_a_stateful_sets_second_pod_on_a_node_waits_out_the_firsts_grace(grace_seconds, hurt):
     found = harms(running("kafka", "aab", grace_seconds=grace_seconds), allowed=1, healthy=3, expected=3)
 
-    assert set(found) == (
-        {("shop/kafka", Harm.PAST_PDB), ("shop/kafka", Harm.SHORT_GRACE)} if is_hurt else set()
-    )
+    assert [harm for _, harm in found] == hurt
     assert all(cure.startswith("spread") for cure in found.values())
 
 
