@@ -1,5 +1,6 @@
 """The `nodetender` command. A subcommand's module is imported only when it runs."""
 
+import atexit
 import gc
 import os
 import platform
@@ -18,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     # At Python's 700, the collector walks each page of a large list again and again, and finds nothing.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # nor need it walk the libraries as the process ends
     try:
         status = _run(arguments)
         sys.stdout.flush()

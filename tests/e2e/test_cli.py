@@ -242,9 +242,7 @@ def test_with_no_stack_here_a_file_for_another_place_pauses_nothing(stack, red, 
 
 
 @pytest.mark.parametrize("current", ["", "deleted"])
-def test_a_context_may_run_a_plugin_and_needs_neither_aws_nor_a_current_one(
-    blue, tmp_path, monkeypatch, current
-):
+def test_a_context_may_run_a_plugin_and_needs_no_aws_nor_a_current_one(blue, tmp_path, monkeypatch, current):
     arn = "arn:aws:eks:us-east-1:123456789012:cluster/blue"
     config = yaml.safe_load(kubeconfig.render(blue.admin_context._replace(name=arn)))
     version = "client.authentication.k8s.io/v1"
