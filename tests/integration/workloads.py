@@ -24,7 +24,7 @@ class Workloads:
         self._ours = {"test": self.namespace}
         self._settled_versions = []
         self._pump, world.pump = world.pump, self._pump_and_settle
-        world.skip(1 - world.stop_clock().microsecond / 1e6)  # an event's time has whole seconds
+        world.stop_clock()
 
     def remove(self):
         """A controller that has not yet heard of its object's deletion can make one more of its children."""

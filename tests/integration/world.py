@@ -155,6 +155,8 @@ class World:
     def stop_clock(self):
         """From now on only `wait` and `skip` let time pass, so that a test can count the seconds."""
         self._standing_at = self.now()
+        # An event's time has whole seconds, so from any other start the count would vary from run to run.
+        self.skip(1 - self._standing_at.microsecond / 1e6)
         return self._standing_at
 
     def send(self, *sent):
