@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
+from nodetender.core.context import INTERRUPTION
 from nodetender.core.model.actions import DeletePod, Evict, Finished, PodWrite, Release
 from nodetender.core.model.notices import Notice
 from nodetender.core.model.objects import PAUSED_ANNOTATION, KubeletLease
@@ -79,6 +80,8 @@ def _next_time_that_matters(world: Simulator) -> datetime | None:
         return None
     has_news = applied.done(PodWrite) or not earlier or applied.refused != earlier[0].applied.refused
     at = result.next_pass if has_news else earliest(result.next_step, world.pods.next_change)
+    if at and world.waiting_hooks:  # a longer gap would pass for a pause
+        at = min(at, world.now + INTERRUPTION)
     # What comes long after the outcome depends on what becomes of the instance.
     is_over = not world.waiting_hooks and any(one.applied.done(Finished) for one in world.passes)
     return None if not at or (is_over and at > world.now + POLL) else max(at, result.next_pass)

@@ -137,11 +137,12 @@ def _with_events(wanted: Requeue | None, result: Result, context: PlanContext) -
 
 def _puts_events_off(context: PlanContext, result: Result) -> bool:
     """In a storm, posting them now would hold up the next Node's cordon, or its evictions."""
-    if any(notice.is_live(context.now) for notice in context.work.notices):
+    work = context.work
+    if not work.events and any(notice.is_live(context.now) for notice in work.notices):
         return True
     began = context.earlier_progress and context.earlier_progress.drain_start
     is_young = bool(began and context.now < began + LONGEST_EVENT_DELAY)
-    return context.work.in_storm and context.is_urgent and bool(result.writes) and is_young
+    return work.in_storm and context.is_urgent and bool(result.writes) and is_young
 
 
 def _until_confirmed(work: Work, state: Kind | None, now: datetime) -> Requeue | None:
