@@ -4,11 +4,13 @@ import itertools
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from nodetender.errors import Failure
 from nodetender.kube.transport import WRITE_SECONDS
 from nodetender_local import builders, events
+from nodetender_local.waiting import wait_for
 from tests.equipment.proxy import proxied, shed
 from tests.equipment.webhooks import EVICTIONS, NODE_UPDATES, POD_DELETES, denial, down, webhook
 
@@ -119,6 +121,49 @@ def test_thirty_pods_are_told_within_a_minute_though_every_call_takes_3_s(world)
         world.warn(instance)
 
         assert seconds_until_told(world, pods, warned) <= 60
+
+
+def test_owners_that_are_slow_to_read_queue_up_for_no_later_pass_and_cost_no_replacement(world, apps):
+    instance, _ = apps.node()
+    pods = [pod for app in ("a", "b", "c") for pod in apps.run(app)]
+    apps.node()
+    lanes, warned, answers = world.consumer._lanes["red"], world.now(), threading.Event()
+    lanes.reads = ThreadPoolExecutor(2)
+
+    def is_an_owner(path):
+        return "/replicasets/" in path
+
+    def slow(cluster, method, path, send):
+        if is_an_owner(path) and not answers.is_set():
+            world.skip_to(warned + timedelta(seconds=16))
+            answers.wait(30)
+        return send()
+
+    world.around_request = slow
+    world.warn(instance)
+    answers.set()
+    lanes.reads.shutdown()
+    assert sum(is_an_owner(path) for _, _, path in world.requests) == 2
+    assert {apps.state_of(pod) for pod in pods} == {"owned"}
+
+    lanes.renew()
+    world.wait(5)
+    assert {apps.state_of(pod) for pod in pods} == {"released"}
+
+
+def test_a_container_lets_go_of_a_busy_clusters_threads_before_they_reach_lambdas_limit(world, monkeypatch):
+    (busy, node), (later, later_node) = world.plain_node(), world.plain_node()
+    for _ in range(5):
+        world.pod(node)
+    world.warn(busy)
+    threads = set(world.consumer._lanes["red"].evictions._threads)
+    monkeypatch.setattr("nodetender.consumer.run.MOST_IDLE_THREADS", 0)
+
+    world.warn(later)
+
+    assert threads
+    wait_for(lambda: not any(thread.is_alive() for thread in threads), "the idle threads to end")
+    assert "cordoned" in world.state_of(later_node)
 
 
 def test_three_hundred_pods_are_told_within_45_s_though_one_call_in_ten_is_shed(world):

@@ -210,6 +210,17 @@ def test_a_long_pause_does_not_use_up_the_time_in_which_held_pods_stop_in_turn(s
     assert ({one.grace_seconds for one in world.done(DeletePod)}, world.waiting_hooks) == ({300}, set())
 
 
+def test_a_hook_that_ends_while_no_node_can_be_written_has_one_outcome():
+    world = World(pods=[a_pod("db")], guarded=["db"], hook_timeout="10m")
+    world.scale_in()
+    world.wait(5 * SECOND)
+    world.trouble = lambda write: Answer(Status.FAILED, "webhook") if isinstance(write, PatchNode) else None
+
+    world.wait(13 * MINUTE)
+
+    assert (world.reports, len(world.queue)) == (["started", "drained"], 1)
+
+
 def test_an_instance_waits_cordoned_in_a_warm_pool_until_it_is_in_service_again():
     world = World(pods=[a_pod("web")])
     world.scale_in(TO_WARM_POOL)

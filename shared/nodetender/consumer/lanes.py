@@ -2,7 +2,6 @@
 
 import random
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from nodetender.core.model.actions import (
@@ -22,16 +21,18 @@ HANGING = timedelta(seconds=10)  # a write that fails after this long has hung
 REST_SECONDS = (30, 90)  # at random, so that containers do not all try again together
 
 
-@dataclass
 class Lanes:
     """One cluster's. Threads are made only as they are needed."""
 
-    evictions: Executor = field(default_factory=lambda: ThreadPoolExecutor(EVICTIONS_AT_ONCE))
-    writes: Executor = field(default_factory=lambda: ThreadPoolExecutor(48))
-    aws: Executor = field(default_factory=lambda: ThreadPoolExecutor(16))
-    reads: Executor = field(default_factory=lambda: ThreadPoolExecutor(48))
-    _rests_until: dict[type, datetime] = field(default_factory=dict)
-    _answered: dict[type, datetime] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self._rests_until: dict[type, datetime] = {}
+        self._answered: dict[type, datetime] = {}
+        self.renew()
+
+    def renew(self) -> None:
+        """The threads of a pool that nobody holds any more end, once they are idle."""
+        self.evictions, self.writes = ThreadPoolExecutor(EVICTIONS_AT_ONCE), ThreadPoolExecutor(48)
+        self.aws, self.reads = ThreadPoolExecutor(16), ThreadPoolExecutor(48)
 
     def of(self, write: Write) -> Executor:
         if isinstance(write, Heartbeat | Complete | Forward | Terminate):

@@ -1,8 +1,9 @@
 """Observe: reads what `core/reads.py` says that this pass needs, and no more."""
 
+import random
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from nodetender.core.model.observed import GROUP_TAG, Instance, NoInstance, Obse
 from nodetender.core.model.pods import Pod
 from nodetender.core.model.policy import Policy
 from nodetender.core.model.result import PATIENCE
+from nodetender.core.model.workloads import is_released
 from nodetender.core.phase import Phase
 from nodetender.core.steps import replacement
 from nodetender.core.steps.slots import is_voluntary_work
@@ -38,8 +40,17 @@ class Observer:
     locator: Locator
     located: Located
     ec2_failure: Failure | None = None  # that a live notice went ahead without
+    _begun: list[Future[Any]] = field(default_factory=list)
 
     def observe(self, ended_hooks: frozenset[Hook], lease: Lease) -> tuple[Observed, Policy]:
+        try:
+            return self._observe(ended_hooks, lease)
+        finally:
+            # On a slow API server, reads that nobody waits for would queue up before the next pass's.
+            for read in self._begun:
+                read.cancel()
+
+    def _observe(self, ended_hooks: frozenset[Hook], lease: Lease) -> tuple[Observed, Policy]:
         work, cluster, node, now = (
             self.locator.work,
             self.located.cluster,
@@ -127,22 +138,27 @@ class Observer:
         context = replace(context, observed=replace(context.observed, pods=pods))
         replaceable, held = reads.workloads(context), reads.held_pods(context)
         namespaces = {pod.namespace for pod in (*replaceable, *held, *reads.left_to_karpenter(context))}
+        wanted_by = self.batch.now() + _patience(context)
         # These begin first, because a read of a workload may wait for them.
         pdbs = {one: self._begin(cluster.workloads.pdbs, one) for one in namespaces}
         is_held = partial(reads.may_be_held, context, lambda namespace: pdbs[namespace].result())
         workloads = {
             key: self._begin(cluster.workloads.read, key, here, is_held, context.work.in_storm)
-            for key, here in by_replica_set(replaceable).items()
+            for key, here in by_replica_set(_in_turn(replaceable)).items()
         }
         pdb_pods = [self._begin(cluster.workloads.pods_under_the_pdbs_of, held)] if held else []
         if context.has_begun_draining and context.is_draining:
             self._check_that_it_is_still(node)
 
         begun: list[Future[Any]] = [*workloads.values(), *pdbs.values(), *pdb_pods]
-        wait_until(self.batch.now() + _patience(context), begun, self.batch.now)
+        wait_until(wanted_by, begun, self.batch.now)
+        answered = {key: self._answer(one) for key, one in workloads.items() if one.done()}
+        if unread := frozenset(workloads.keys() - answered):
+            self.batch.telemetry.side_effect_failed(Failure(f"{len(unread)} workloads were not read in time"))
         return replace(
             context.observed,
-            workloads={key: found for key, one in workloads.items() if (found := self._answer(one))},
+            workloads={key: found for key, found in answered.items() if found},
+            unread_workloads=unread,
             pdbs=self._all_of(pdbs.values()),
             pdb_pods=self._answer(pdb_pods[0]) if pdb_pods else None,
         )
@@ -168,7 +184,9 @@ class Observer:
             raise Conflict(f"{self.located.cluster.name}: Node {node.name} was replaced")
 
     def _begin(self, read: Callable[..., T], *arguments: Any) -> Future[T]:
-        return self.batch.lanes[self.located.cluster.name].reads.submit(read, *arguments)
+        begun = self.batch.lanes[self.located.cluster.name].reads.submit(read, *arguments)
+        self._begun.append(begun)
+        return begun
 
     def _all_of(self, lists: Iterable[Future[tuple[T, ...]]]) -> tuple[T, ...] | None:
         answers = [self._answer(one) for one in lists]
@@ -183,6 +201,11 @@ class Observer:
                 problem if str(problem) else Failure("a read was too slow")
             )
             return None
+
+
+def _in_turn(pods: list[Pod]) -> list[Pod]:
+    """There may be time to read only some owners. Each pass tries others, and a released pod's can wait."""
+    return sorted(random.sample(pods, len(pods)), key=is_released)
 
 
 def _patience(context: PlanContext) -> timedelta:

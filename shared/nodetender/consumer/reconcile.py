@@ -104,7 +104,9 @@ class Reconciler:
         """Whether its plan held."""
         assert self._located
         self._located = located = self._locator.again(self._located) if again else self._located
-        lease = self._lease.result() if self._lease and not again else located.cluster.lease(fresh=again)
+        # A read of the Lease that still waits for a thread is made here instead.
+        ahead = None if again or not self._lease or self._lease.cancel() else self._lease
+        lease = ahead.result() if ahead else located.cluster.lease(fresh=again)
         observer = Observer(self._batch, self._locator, located)
         observed, policy = observer.observe(self._ended_hooks, lease)
         self._mode, self._ec2_failure = (

@@ -1,5 +1,6 @@
 """One SQS batch: parse each message, reconcile each instance side by side, and settle each record."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -38,6 +39,8 @@ SETTLING_SECONDS = 5  # kept back from the function's time, for sending follow-u
 FLUSH_SECONDS = 0.25  # the longest that a slow instance holds up another's follow-up
 FORWARD_SECONDS = 0.25  # the longest that a forward holds up its NodeClaim's delete
 STORM = 5  # instances in one batch
+# Lambda allows 1,024 threads, and as many sockets. Each busy cluster can leave 176 threads behind.
+MOST_IDLE_THREADS = 400
 
 Failures = dict[str, BaseException]  # by message id
 
@@ -85,6 +88,8 @@ class Consumer:
 
     def consume(self, records: list[dict[str, Any]], seconds_left: float) -> PartialItemFailureResponse:
         messages = {record["messageId"]: Message.of(record) for record in records}
+        if threading.active_count() > MOST_IDLE_THREADS:
+            self._let_go_of_threads_and_connections()
         try:
             failures = self._reconcile_all(
                 messages, self.now() + timedelta(seconds=seconds_left - SETTLING_SECONDS)
@@ -106,6 +111,11 @@ class Consumer:
         with processor(records, settle):
             processor.process()
         return processor.response()
+
+    def _let_go_of_threads_and_connections(self) -> None:
+        for name, lanes in self._lanes.items():
+            lanes.renew()
+            self.fleet.clusters[name].api.close_idle_connections()
 
     def _reconcile_all(self, messages: dict[str, Message], stop_at: datetime) -> Failures:
         requests: dict[str, dict[str, Request]] = defaultdict(dict)

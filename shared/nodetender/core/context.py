@@ -93,7 +93,9 @@ class PlanContext:
     def retries_in_follow_up(self) -> bool:
         """Whether a write that fails is left to the next pass, where otherwise its message would fail."""
         is_listed = self.observed.instance is not NoInstance.ABSENT
-        is_pressing = self.is_urgent or (self.is_draining and is_listed)
+        # Redelivered, the message would not know that its hook has ended, and would report that again.
+        has_ended_a_hook = bool(self.observed.ended_hooks)
+        is_pressing = self.is_urgent or has_ended_a_hook or (self.is_draining and is_listed)
         return self.is_doomed and is_pressing and not self.is_off and not self.awaits_proof
 
     @property

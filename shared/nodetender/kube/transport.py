@@ -87,6 +87,10 @@ class Transport:
                 raise Failure(cause, retry_after_seconds=min(seconds, SKIP.seconds))
             time.sleep(seconds)
 
+    def close_idle_connections(self) -> None:
+        if session := self._current:
+            session.close_idle_connections()
+
     def unexpected(self, doing: str, reply: Reply) -> Failure:
         kind = Denied if reply.is_denial or reply.status in (400, 403, 422) else Failure
         return kind(f"{self.name}: could not {doing}: HTTP {reply.status}: {reply.message}")
@@ -193,6 +197,10 @@ class _Session:
             else:
                 self._clients = [client, *(other for other in self._clients if other is not client)]
                 return Reply(response.status, response.response.data, response.headers.get("Retry-After", ""))
+
+    def close_idle_connections(self) -> None:
+        for client in self._clients:
+            client.rest_client.pool_manager.clear()
 
     def _client(self, tls: ssl.SSLContext) -> ApiClient:
         configuration = Configuration(host=self.connection.host, retries=False)

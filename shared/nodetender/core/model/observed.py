@@ -75,6 +75,7 @@ class Observed:
     pods: tuple[Pod, ...] | None = None  # None unless this pass lists them
     # What those pods need. One that could not be read is left out, or None.
     workloads: Mapping[str, Workload] = field(default_factory=dict)  # by ReplicaSet
+    unread_workloads: frozenset[str] = frozenset()  # their reads did not fail, but were not back in time
     pdbs: tuple[PodDisruptionBudget, ...] | None = None
     pdb_pods: tuple[Pod, ...] | None = None  # all that are under the PDBs of a hook's held pods
     kubelet_lease: KubeletLease | None = None  # read if a Ready Node's instance is off, and RBAC allows

@@ -45,6 +45,12 @@ class Situation:
         """None if it could not be read."""
         return self.observed.workloads.get(replica_set_key(pod) or "")
 
+    def awaits_workload_until(self, pod: Pod) -> datetime:
+        """A read that is only slow, or queued behind a hundred others, has up to half a warning's notice."""
+        if replica_set_key(pod) not in self.observed.unread_workloads:
+            return self.retries_until
+        return max(self.retries_until, min(self.stops_waiting(pod, self.began), self.terms.last_call_from))
+
     def pdbs(self, pod: Pod) -> list[PodDisruptionBudget]:
         return [pdb for pdb in self.observed.pdbs or () if pdb.covers(pod)]
 

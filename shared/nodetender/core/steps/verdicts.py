@@ -184,9 +184,9 @@ def _replace_first(pod: Pod, situation: Situation) -> Verdict | None:
         )
     if situation.workload(pod):
         return Verdict(Do.REPLACE, "a replacement can start first", holds_claim=True, serves=True)
-    if now < situation.retries_until:
+    if now < situation.awaits_workload_until(pod):
         why = "its Deployment could not be read"
-        blocked_by = why if now >= situation.began + RETRYING else None
+        blocked_by = why if situation.intent.budgeted and now >= situation.began + RETRYING else None
         return Verdict(Do.WAIT, why, holds_claim=True, serves=True, blocked_by=blocked_by)
     return None
 
