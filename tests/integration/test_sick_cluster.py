@@ -135,7 +135,7 @@ def test_owners_that_are_slow_to_read_queue_up_for_no_later_pass_and_cost_no_rep
 
     def slow(cluster, method, path, send):
         if is_an_owner(path) and not answers.is_set():
-            world.skip_to(warned + timedelta(seconds=16))
+            world.skip_to(warned + timedelta(seconds=19))  # as long as an invocation waits
             answers.wait(30)
         return send()
 

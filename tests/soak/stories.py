@@ -53,8 +53,8 @@ def reprieved(story):
     cancelled(story)
 
 
-def capacity_block(story):
-    """The sweep makes up for a warning that never came."""
+def block(story):
+    """Its Capacity Block ends. The sweep makes up for a warning that never came."""
     deadline = time.monotonic() + WARNING_SECONDS
     story.block.end = datetime.now(UTC) + BLOCK_IS_CLEARED + timedelta(seconds=WARNING_SECONDS)
     story.post(events.capacity_block_warning(story.block.id, story.block.end))
@@ -155,7 +155,7 @@ def rebalance(story):
 
 
 PLOTS = [spot, karpenter, hook, machine, stop, restart, hibernate, retirement, cancelled, rebalance]
-PLOTS += [guarded, unwritable, replaced, reprieved, capacity_block, impaired, launch]
+PLOTS += [guarded, unwritable, replaced, reprieved, block, impaired, launch]
 
 
 class Story:
@@ -170,7 +170,7 @@ class Story:
         # A Node's name says nothing of its instance here, and some instances have no tags either.
         tag = cluster.name if random.random() < 0.8 else None
         next_week = yesterday + timedelta(days=8)
-        self.block = stack.aws.ec2.reserve_block(next_week) if plot is capacity_block else None
+        self.block = stack.aws.ec2.reserve_block(next_week) if plot is block else None
         self.instance = stack.aws.ec2.launch(
             tag, launched=yesterday, hibernation=plot is hibernate, block=self.block
         )
