@@ -4,7 +4,7 @@ import json
 from copy import deepcopy
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nodetender.core.events import Scope, Unreadable, parse
@@ -146,6 +146,7 @@ SYNTAX = [
 
 @EXAMPLES
 @given(st.lists(st.tuples(st.integers(0, 300), st.sampled_from(SYNTAX) | st.text(max_size=2)), max_size=4))
+@example([(1, "%YAML 9.9\n---\n")] * 2)
 def test_a_mistyped_settings_file_is_valid_or_refused_in_one_line(tmp_path_factory, typos):
     text = SETTINGS[: SETTINGS.index("    region:")]
     for at, typo in typos:

@@ -283,6 +283,17 @@ def test_under_a_hook_a_pod_that_asks_not_to_be_disrupted_is_replaced_first_when
     assert (world.times_of(Evict)[0] >= 620, world.waiting_hooks) == (True, set())
 
 
+@pytest.mark.parametrize("may_delete", [True, False])
+def test_a_replaced_pod_that_is_still_held_keeps_a_hook_no_longer_than_any_other(may_delete):
+    world = World(**a_deployment("web"), guarded=["web-0"], hook_timeout="2m", delete_at_deadline=may_delete)
+
+    world.scale_in()
+    world.wait(130 * SECOND)
+
+    assert (world.waiting_hooks, world.released) == (set(), set())
+    assert world.times_of(DeletePod) == [120] * may_delete
+
+
 def test_a_release_that_keeps_failing_blocks_maintenance_until_the_lead_time_and_fails_no_message():
     world = World(**a_deployment("web"))
     fail(world, Release)

@@ -214,3 +214,14 @@ def test_a_live_warning_still_drains_a_node_with_an_unreadable_mark():
 
     assert (world.pod_names, world.queue, world.reports) == (set(), [], ["started", "drained"])
     assert (world.node.annotations[ANNOTATION], world.node.cordoned) == ("{", True)
+
+
+def test_a_karpenter_node_that_is_shutting_down_stays_cordoned_when_its_first_reason_ends():
+    world = World.of_karpenter(rebalance="cordon", rebalance_hold="3m")
+    world.tell(rebalance())
+    world.becomes("shutting-down")
+    world.tell(state_change("shutting-down"))
+
+    world.wait(5 * MINUTE)
+
+    assert world.node.cordoned

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from nodetender.core.evidence.shift import has_our_cordon
 from nodetender.core.model.intent import NEVER, Evicts, Intent, Level, Terms
 from nodetender.core.model.kinds import REASONS, UP, Kind
 from nodetender.core.model.notices import Notice
@@ -151,7 +152,8 @@ def _zonal_shift(reason: Notice, observed: Observed, policy: Policy) -> list[Int
 
 def _going_down(reason: Notice, observed: Observed, policy: Policy) -> list[Intent]:
     if observed.is_karpenters:
-        return [Intent(reason, deletes_claims=True)]
+        # Karpenter taints the Node, so it needs no new cordon. But one of ours outlasts its own reason.
+        return [Intent(reason, Level.CORDON if has_our_cordon(observed) else Level.NONE, deletes_claims=True)]
     return [Intent(reason, Level.DRAIN, Evicts.EVERYTHING)]
 
 

@@ -40,7 +40,7 @@ def parse(text: str) -> tuple[Any, list[Malformed]]:
         raise Malformed(error.problem_mark.line, str(error.problem)) from None
     except ReaderError as error:
         raise Malformed(text.count("\n", 0, error.position), "holds a character that is not text") from None
-    except (AssertionError, ValueError, OverflowError):  # an unknown %YAML version, or a bad escape
+    except (AssertionError, KeyError, ValueError, OverflowError):  # an unknown %YAML version, or a bad escape
         raise Malformed(0, "the file is not YAML") from None
     values.faults += [_at(node, "begins a second document; the settings are one") for node in documents[1:2]]
     return values.construct_object(documents[0]) if documents else None, values.faults

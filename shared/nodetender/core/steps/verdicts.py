@@ -94,8 +94,9 @@ def _awaiting_replacement(pod: Pod, record: ReleaseRecord, situation: Situation)
         if is_replaced or now >= evict_at:
             return replace(over, why="its release is over, unless it can be evicted now", evicts_first=True)
         return replace(over, blocked_by=NO_REPLACEMENT)
+    held = _held_under_a_hook(pod, situation)
     if is_replaced:
-        return Verdict(Do.EVICT, "its replacement is Ready", ends, holds_claim=True)
+        return held or Verdict(Do.EVICT, "its replacement is Ready", ends, holds_claim=True)
     # A controller that is merely slow, as in a storm, reports no failure, and waiting for it costs nothing.
     is_refused = workload and workload.replica_set and workload.replica_set.cannot_create_pods
     if (
@@ -106,9 +107,7 @@ def _awaiting_replacement(pod: Pod, record: ReleaseRecord, situation: Situation)
     ):
         return Verdict(Do.GIVE_BACK, "its ReplicaSet cannot create a replacement", holds_claim=True)
     if now >= evict_at:
-        return _held_under_a_hook(pod, situation) or Verdict(
-            Do.EVICT, "it can wait no longer", ends, holds_claim=True
-        )
+        return held or Verdict(Do.EVICT, "it can wait no longer", ends, holds_claim=True)
     return Verdict(
         Do.WAIT, "its replacement is not Ready", min(evict_at, ends), holds_claim=True, serves=True
     )
