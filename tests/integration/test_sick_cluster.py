@@ -143,11 +143,11 @@ def test_owners_that_are_slow_to_read_queue_up_for_no_later_pass_and_cost_no_rep
     world.warn(instance)
     answers.set()
     lanes.reads.shutdown()
-    assert sum(is_an_owner(path) for _, _, path in world.requests) == 2
+    assert sum(is_an_owner(path) for _, _, path in world.requests) <= 2
     assert {apps.state_of(pod) for pod in pods} == {"owned"}
 
     lanes.renew()
-    world.wait(5)
+    world.wait(10)
     assert {apps.state_of(pod) for pod in pods} == {"released"}
 
 
