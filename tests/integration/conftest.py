@@ -1,7 +1,9 @@
+import threading
 from contextlib import closing
 
 import pytest
 
+from nodetender.consumer import run
 from nodetender.settings import Settings
 from nodetender_local.stack import LocalStack
 from tests.integration.workloads import Workloads
@@ -12,6 +14,8 @@ ARN = "arn:aws:{}:eu-west-1:123456789012:{}".format
 
 def _world(stack, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", stack.aws.endpoint)
+    # In Lambda a process is one container. This one also holds the stack's threads, and earlier tests'.
+    monkeypatch.setattr(run, "MOST_IDLE_THREADS", run.MOST_IDLE_THREADS + threading.active_count())
     tidy(stack)
     with closing(World(stack)) as world:
         yield world

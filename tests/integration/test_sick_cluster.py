@@ -114,7 +114,11 @@ def test_thirty_pods_are_told_within_a_minute_though_every_call_takes_3_s(world)
     pods, delay = [world.pod(node) for _ in range(30)], Delay(world, 3, evictions=30)
 
     def slow(request):
-        delay.an_eviction() if "/eviction" in request.path else delay.a_call()
+        if "/eviction" in request.path:
+            delay.an_eviction()
+        # Nobody waits for an Event, so one that arrives late must not wind the clock under the next pass.
+        elif not request.path.endswith("/events"):
+            delay.a_call()
 
     with proxied(world.stack, "red", slow):
         warned = world.stop_clock()
